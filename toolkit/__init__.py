@@ -1,0 +1,1 @@
+"""Turn documented Python into tools that a language model can call, and run the calls."""

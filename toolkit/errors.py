@@ -1,0 +1,98 @@
+"""Every exception of toolkit, by who must act on it.
+
+The developer, so these are raised:
+
+    ToolDefinitionError     a tool is written wrongly
+    UnknownToolError        no tool has that name (a result's `error`, where the model chose the name)
+    ApprovalRequired        a person must decide before the batch runs
+    InvalidApproval         a token does not hold
+
+The model, so these are a result's `error`:
+
+    ToolError               a tool failed on purpose, with a message for the model
+    InvalidArguments        the call does not fit the schema; the tool did not run
+    CallRefused             a limit or an approver said no; the tool did not run
+    OutcomeUnknown          the tool may have taken effect, but there is no result to send
+        ToolTimeout
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from toolkit.messages import PendingApproval
+
+
+class Problem(NamedTuple):
+    """One mistake in a tool's definition: a line that names it, and how to mend it."""
+
+    message: str
+    hint: str = ""
+
+
+class ToolDefinitionError(ValueError):
+    """A tool is written wrongly. `str()` has one line a problem; a note has the place and the hints."""
+
+    def __init__(self, *problems: Problem | str, location: str | None = None) -> None:
+        self.problems = [Problem(each) if isinstance(each, str) else each for each in problems]
+        self.location = location
+        super().__init__("\n".join(problem.message for problem in self.problems))
+        lines = [f"Defined at {location}"] if location else []
+        lines += dict.fromkeys(f"Hint: {problem.hint}" for problem in self.problems if problem.hint)
+        if lines:
+            self.add_note("\n".join(lines))
+
+
+class UnknownToolError(KeyError):
+    """No tool has that name."""
+
+    def __str__(self) -> str:
+        return Exception.__str__(self)  # KeyError would put the sentence in quotes
+
+
+class ApprovalRequired(Exception):
+    """Nothing has run. Repeat the call with `approvals={token: True or False}` for each `pending` item."""
+
+    def __init__(self, pending: Sequence["PendingApproval"]) -> None:
+        super().__init__(pending)
+        self.pending = list(pending)
+
+    def __str__(self) -> str:
+        return "Approval is required for " + ", ".join(f"'{item.call.name}'" for item in self.pending) + "."
+
+    __repr__ = __str__  # keeps the tokens out of logs
+
+
+class InvalidApproval(ValueError):
+    """A token is used, expired, unknown or issued for another call. Nothing has run."""
+
+
+class ToolError(Exception):
+    """Raise this in a tool to send its message to the model."""
+
+
+class InvalidArguments(ValueError):
+    """The arguments do not fit the tool's schema, so the tool did not run."""
+
+
+class CallRefused(Exception):
+    """A limit or an approver kept the tool from running."""
+
+
+class OutcomeUnknown(Exception):
+    """The call may have taken effect, but there is no result to send."""
+
+
+class ToolTimeout(OutcomeUnknown, TimeoutError):
+    """The tool ran past its time limit."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports of an optional package, so that a missing one names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"'{error.name}' is missing. Install the '{extra}' extra: toolkit-llm[{extra}]"
+        raise ImportError(message, name=error.name) from error

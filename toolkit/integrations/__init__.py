@@ -1,0 +1,1 @@
+"""Bridges to other systems. Each module needs its own optional package."""
