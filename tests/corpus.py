@@ -1,0 +1,166 @@
+"""Real tool definitions from the Berkeley Function Calling Leaderboard, written as a user would write them.
+
+Benchmark processes import this module, so it loads neither pytest nor toolkit until a function needs it.
+"""
+
+import builtins
+import json
+import keyword
+import os
+import re
+import textwrap
+from pathlib import Path
+
+IMPORTS = """\
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, JsonValue
+from typing_extensions import NotRequired, TypedDict
+"""
+SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+
+
+def corpus_path():
+    return Path(os.environ.get("TOOLKIT_CORPUS") or Path(__file__).resolve().parents[2] / "shared/corpus")
+
+
+def load_tools():
+    """Every row: `name`, `description`, `parameters`, `calls` and `requests`. Skips the test without them."""
+    path = corpus_path() / "bfcl_tools.jsonl"
+    if not path.exists():
+        import pytest
+
+        pytest.skip(f"No tool corpus at {path}; set TOOLKIT_CORPUS.", allow_module_level=True)
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def is_python_name(name):
+    return name.isidentifier() and not keyword.iskeyword(name) and name != "self"
+
+
+def usable_tools():
+    """{a unique Python name: row}, less the rows with a parameter that Python cannot name."""
+    usable = {}
+    for number, row in enumerate(load_tools()):
+        if all(map(is_python_name, row["parameters"].get("properties", {}))):
+            name = re.sub(r"\W", "_", row["name"], flags=re.ASCII)[:64]
+            usable[name if is_python_name(name) and name not in usable else f"t{number}_{name}"[:64]] = row
+    return usable
+
+
+def tool_source(name, row, *, as_class=True, is_async=False, models=False):
+    """The source, less `IMPORTS`, of a tool that returns its arguments as a dict.
+
+    It is a `ToolBase` class or a function. Nested objects are pydantic `models`, or else TypedDicts.
+    """
+    hints = Hints(name, models)
+    members = sorted(members_of(row["parameters"]), key=lambda member: not member[2])
+    parameters = [
+        f"{key}: {hints.of(schema)}"
+        if required
+        else f"{key}: {hints.optional(schema)} = {schema.get('default')!r}"
+        for key, schema, required in members
+    ]
+    entries = [f"{key}: {schema.get('description') or key}" for key, schema, _ in members]
+    args = (
+        "Args:" + "".join("\n    " + entry.replace("\n", "\n        ") for entry in entries)
+        if entries
+        else ""
+    )
+    returns = "return {" + ", ".join(f"{key!r}: {key}" for key, _, _ in members) + "}\n"
+    define = "async def" if is_async else "def"
+    if as_class:
+        run = block(f"{define} run({', '.join(['self', *parameters])})", docstring("", args) + returns)
+        tool = block(f"class {name}(ToolBase)", docstring(row["description"]) + "\n" + run)
+    else:
+        tool = block(
+            f"{define} {name}({', '.join(parameters)})", docstring(row["description"], args) + returns
+        )
+    return "\n\n".join([*hints.definitions, tool])
+
+
+def define_tool(name, row, **style):
+    """The class or function that `tool_source` writes."""
+    from toolkit import ToolBase
+
+    namespace = {"__name__": __name__, "ToolBase": ToolBase}
+    exec(IMPORTS + tool_source(name, row, **style), namespace)
+    return namespace[name]
+
+
+def corpus_registry(**style):
+    """A registry of every usable row, and {tool name: row}. `style` is as for `tool_source`."""
+    from toolkit import ToolRegistry
+
+    rows = usable_tools()
+    return ToolRegistry([define_tool(name, row, **style) for name, row in rows.items()]), rows
+
+
+def members_of(schema):
+    """(name, schema, whether it is required) for each property of an object."""
+    return [
+        (key, sub, key in schema.get("required", ())) for key, sub in schema.get("properties", {}).items()
+    ]
+
+
+def block(head, body):
+    return f"{head}:\n{textwrap.indent(body, '    ')}"
+
+
+def docstring(*paragraphs):
+    text = "\n\n".join(paragraphs).rstrip().replace("\\", "\\\\").replace('"', '\\"')
+    return f'"""{text}\n"""\n' if text else ""
+
+
+class Hints:
+    """Writes one tool's type hints, and collects the definitions of the classes that they name."""
+
+    def __init__(self, tool_name, models):
+        self.tool_name = tool_name
+        self.write_class = self.model if models else self.typed_dict
+        self.definitions = []
+
+    def of(self, schema):
+        kind, choices = schema.get("type"), schema.get("enum")
+        if kind == "array":  # Some rows put the items' choices on the array.
+            return f"list[{self.described({'enum': choices, **schema.get('items', {})})}]"
+        if choices:
+            return f"Literal{choices!r}"
+        if kind == "object":
+            return self.write_class(members_of(schema)) if schema.get("properties") else "dict[str, Any]"
+        return SCALARS.get(kind, "JsonValue")
+
+    def optional(self, schema):
+        return self.of(schema) + (" | None" if schema.get("default") is None else "")
+
+    def described(self, schema):
+        hint, text = self.of(schema), schema.get("description")
+        return f"Annotated[{hint}, Field(description={text!r})]" if text else hint
+
+    def typed_dict(self, members):
+        fields = "".join(
+            f"    {key!r}: {self.described(schema) if required else f'NotRequired[{self.described(schema)}]'},\n"
+            for key, schema, required in members
+        )
+        name = self.next_name()
+        self.definitions.append(f"{name} = TypedDict({name!r}, {{\n{fields}}})\n")
+        return name
+
+    def model(self, members):
+        from pydantic import BaseModel
+
+        fields = ""
+        for number, (key, schema, required) in enumerate(members):
+            options = f"description={schema.get('description')!r}"
+            if not is_python_name(key) or key[0] == "_" or hasattr(BaseModel, key) or hasattr(builtins, key):
+                key, options = f"field_{number}", f"alias={key!r}, {options}"
+            if required:
+                fields += f"{key}: {self.of(schema)} = Field({options})\n"
+            else:
+                fields += f"{key}: {self.optional(schema)} = Field({schema.get('default')!r}, {options})\n"
+        name = self.next_name()
+        self.definitions.append(block(f"class {name}(BaseModel)", fields))
+        return name
+
+    def next_name(self):
+        return f"{self.tool_name.title().replace('_', '')}Part{len(self.definitions) + 1}"
