@@ -1,0 +1,104 @@
+"""The providers' wire formats, as pure functions over plain data. No SDK is imported."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from toolkit.errors import Problem, ToolDefinitionError
+from toolkit.messages import ToolCall, ToolResult
+from toolkit.providers import anthropic, bedrock, gemini, mcp, openai_chat, openai_responses
+from toolkit.providers.references import keep_definitions_apart
+from toolkit.providers.wire import Json, Rules
+
+if TYPE_CHECKING:
+    from toolkit.tool import Tool
+
+__all__ = ["FORMATS", "format_results", "format_tools", "parse_calls"]
+
+
+class _Format(Protocol):
+    """What each format's module holds."""
+
+    RULES: Rules
+
+    def define(self, name: str, description: str, parameters: Json, strict: bool) -> Json: ...
+
+    def read_calls(self, reply: object) -> list[ToolCall] | None:
+        """Return None for a reply that is not in this format."""
+
+    def write_results(self, results: Sequence[ToolResult]) -> list[Json]: ...
+
+
+_FORMATS: dict[str, _Format] = {
+    "openai": openai_chat,
+    "openai-responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+    "bedrock": bedrock,
+    "mcp": mcp,
+}
+FORMATS = tuple(_FORMATS)
+
+
+def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: bool = False) -> list[Json]:
+    """Return the value for an SDK's `tools=`. What the provider is sure to reject is refused here."""
+    module = _format(format)
+    rules = module.RULES
+    if strict:
+        if rules.dialect is None:
+            raise ValueError(f"The {format!r} format has no strict mode.")
+        from toolkit.providers.strict import make_strict
+
+    offered: list[Json] = []
+    problems: list[Problem] = []
+    definitions: dict[str, str] = {}
+    for tool in tools:
+        parameters = tool.parameters
+        if strict and rules.dialect:
+            try:
+                parameters = make_strict(tool.name, parameters, rules.dialect)
+            except ToolDefinitionError as error:
+                problems += error.problems
+                continue
+            if len(offered) == rules.max_strict_tools:
+                limit = f"the {len(offered)} strict tools that {format!r} takes"
+                hint = "Offer fewer with registry.select() or registry.searchable()."
+                problems.append(Problem(f"Tool '{tool.name}' is the first past {limit}.", hint))
+        parameters.setdefault("type", "object")
+        problems += rules.problems(tool.name, parameters, format)
+        if "$defs" in parameters or "definitions" in parameters:
+            keep_definitions_apart(tool.name, parameters, definitions)
+        offered.append(module.define(tool.name, tool.description, parameters, strict))
+    if problems:
+        raise ToolDefinitionError(*problems)
+    return [{rules.group: offered}] if rules.group and offered else offered
+
+
+def parse_calls(reply: object, format: str = "openai") -> list[ToolCall]:
+    """Read the calls in an SDK's response object or its dict form, whole or just the assistant's message."""
+    calls = _read(_format(format), reply)
+    if calls is not None:
+        return calls
+    fitting = [name for name, module in _FORMATS.items() if _read(module, reply) is not None]
+    advice = (
+        f"Pass format={fitting[0]!r}." if fitting else "Pass the whole response, or its assistant message."
+    )
+    raise ValueError(f"This {type(reply).__name__} is not a reply in the {format!r} format. {advice}")
+
+
+def format_results(results: Sequence[ToolResult], format: str = "openai") -> list[dict[str, Any]]:
+    """Return the messages to append after the model's turn."""
+    module = _format(format)
+    return module.write_results(results) if results else []
+
+
+def _format(name: str) -> _Format:
+    if name not in _FORMATS:
+        raise ValueError(f"Unknown format {name!r}. The formats are {', '.join(map(repr, FORMATS))}.")
+    return _FORMATS[name]
+
+
+def _read(module: _Format, reply: object) -> list[ToolCall] | None:
+    try:
+        return module.read_calls(reply)
+    except (TypeError, KeyError):  # a field that should hold a list holds something else
+        return None

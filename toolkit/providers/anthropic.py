@@ -1,0 +1,66 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Sequence
+
+from toolkit.messages import ToolCall, ToolResult
+from toolkit.providers.wire import (
+    ABSENT,
+    COMBINATORS,
+    Json,
+    Rules,
+    base64,
+    cut_off,
+    get,
+    named,
+    not_blank,
+    sendable,
+)
+
+RULES = Rules(
+    "anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name="[A-Za-z0-9_.-]{1,64}"
+)
+
+
+def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
+    tool = named(name, description)
+    tool["input_schema"] = parameters
+    if strict:
+        tool["strict"] = True
+    return tool
+
+
+def read_calls(reply: object) -> list[ToolCall] | None:
+    stop_reason = get(reply, "stop_reason")
+    if not stop_reason and (
+        get(reply, "role") != "assistant" or get(reply, "tool_calls", ABSENT) is not ABSENT
+    ):
+        return None
+    content = get(reply, "content")
+    calls = []
+    for block in () if isinstance(content, str) else content:
+        kind = get(block, "type")
+        if kind == "tool_use":
+            calls.append(ToolCall(get(block, "name") or "", get(block, "input"), get(block, "id")))
+        elif kind in (None, "output_text", "refusal"):  # Bedrock's blocks, and OpenAI's
+            return None
+    return calls if stop_reason in (None, "tool_use") else cut_off(calls)
+
+
+def write_results(results: Sequence[ToolResult]) -> list[Json]:
+    return [{"role": "user", "content": [_block(result) for result in results]}]
+
+
+def _block(result: ToolResult) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": result.call_id or ""}
+    text, images = sendable(result)
+    text = not_blank(text, result.ok)
+    if images:
+        block["content"] = [{"type": "text", "text": text}] if text else []
+        for image in images:
+            source = {"type": "base64", "media_type": image.media_type, "data": base64(image)}
+            block["content"].append({"type": "image", "source": source})
+    elif text:
+        block["content"] = text
+    if not result.ok:
+        block["is_error"] = True
+    return block

@@ -1,0 +1,57 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Sequence
+
+from toolkit.messages import ToolCall, ToolResult
+from toolkit.providers import openai_chat
+from toolkit.providers.wire import ABSENT, Json, cut_off, data_url, get, named, sendable
+
+RULES = openai_chat.RULES._replace(max_strict_tools=None)
+MAX_TEXT = 10_485_760
+UNFINISHED = ("incomplete", "in_progress", "failed", "cancelled")
+
+
+def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
+    # Without "strict": False, the API would make every optional parameter required.
+    return {"type": "function", **named(name, description), "parameters": parameters, "strict": strict}
+
+
+def read_calls(reply: object) -> list[ToolCall] | None:
+    items = get(reply, "output")
+    if not isinstance(items, list):
+        items = reply if isinstance(reply, list) else [reply]
+        if items and not any(map(_is_output_item, items)):
+            return None
+    calls = [
+        ToolCall(
+            get(item, "name") or "",
+            get(item, "arguments"),
+            get(item, "call_id"),
+            incomplete=get(item, "status") in UNFINISHED,
+        )
+        for item in items
+        if get(item, "type") == "function_call"
+    ]
+    return cut_off(calls) if get(reply, "status") in UNFINISHED else calls
+
+
+def _is_output_item(item: object) -> bool:
+    if get(item, "type") != "message":
+        return get(item, "type") in ("function_call", "reasoning")
+    kinds = {get(part, "type") for part in get(item, "content")}
+    return kinds <= {"output_text", "refusal"} and get(item, "stop_reason", ABSENT) is ABSENT
+
+
+def write_results(results: Sequence[ToolResult]) -> list[Json]:
+    return [
+        {"type": "function_call_output", "call_id": result.call_id or "", "output": _output(result)}
+        for result in results
+    ]
+
+
+def _output(result: ToolResult) -> str | list[Json]:
+    text, images = sendable(result)
+    if not images and len(text) <= MAX_TEXT:
+        return text
+    parts = [{"type": "input_text", "text": text[at : at + MAX_TEXT]} for at in range(0, len(text), MAX_TEXT)]
+    return parts + [{"type": "input_image", "image_url": data_url(image)} for image in images]
