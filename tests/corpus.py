@@ -11,12 +11,12 @@ import re
 import textwrap
 from pathlib import Path
 
-IMPORTS = """\
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, Field, JsonValue
-from typing_extensions import NotRequired, TypedDict
-"""
+IMPORTS = {
+    "typing": ["Annotated", "Any", "Literal"],
+    "pydantic": ["BaseModel", "Field", "JsonValue"],
+    "typing_extensions": ["NotRequired", "TypedDict"],
+    "toolkit": ["ToolBase"],
+}
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 
 
@@ -49,7 +49,7 @@ def usable_tools():
 
 
 def tool_source(name, row, *, as_class=True, is_async=False, models=False):
-    """The source, less `IMPORTS`, of a tool that returns its arguments as a dict.
+    """The source, less its imports, of a tool that returns its arguments as a dict.
 
     It is a `ToolBase` class or a function. Nested objects are pydantic `models`, or else TypedDicts.
     """
@@ -70,7 +70,7 @@ def tool_source(name, row, *, as_class=True, is_async=False, models=False):
     returns = "return {" + ", ".join(f"{key!r}: {key}" for key, _, _ in members) + "}\n"
     define = "async def" if is_async else "def"
     if as_class:
-        run = block(f"{define} run({', '.join(['self', *parameters])})", docstring("", args) + returns)
+        run = block(f"{define} run({', '.join(['self', *parameters])})", docstring("\n" + args) + returns)
         tool = block(f"class {name}(ToolBase)", docstring(row["description"]) + "\n" + run)
     else:
         tool = block(
@@ -79,12 +79,20 @@ def tool_source(name, row, *, as_class=True, is_async=False, models=False):
     return "\n\n".join([*hints.definitions, tool])
 
 
+def module_source(rows, **style):
+    """The source of a module with a tool for each of {name: row}. It imports only what it uses."""
+    body = "\n\n".join(tool_source(name, row, **style) for name, row in rows.items())
+    used = set(re.findall(r"\w+", re.sub(r'(?s)""".*?\n *"""', "", body)))
+    imports = [
+        f"from {module} import {name}\n" for module in IMPORTS for name in IMPORTS[module] if name in used
+    ]
+    return "".join(imports) + "\n\n" + body
+
+
 def define_tool(name, row, **style):
     """The class or function that `tool_source` writes."""
-    from toolkit import ToolBase
-
-    namespace = {"__name__": __name__, "ToolBase": ToolBase}
-    exec(IMPORTS + tool_source(name, row, **style), namespace)
+    namespace = {"__name__": __name__}
+    exec(module_source({name: row}, **style), namespace)
     return namespace[name]
 
 
@@ -138,10 +146,10 @@ class Hints:
         return f"Annotated[{hint}, Field(description={text!r})]" if text else hint
 
     def typed_dict(self, members):
-        fields = "".join(
-            f"    {key!r}: {self.described(schema) if required else f'NotRequired[{self.described(schema)}]'},\n"
-            for key, schema, required in members
-        )
+        fields = ""
+        for key, schema, required in members:
+            hint = self.described(schema)
+            fields += f"    {key!r}: {hint if required else f'NotRequired[{hint}]'},\n"
         name = self.next_name()
         self.definitions.append(f"{name} = TypedDict({name!r}, {{\n{fields}}})\n")
         return name
