@@ -1,0 +1,151 @@
+"""One call in its other shapes: as a dict, repaired, refused, large, and through each wire format."""
+
+import json
+from functools import partial
+
+from pydantic import BaseModel
+
+from tests.benchmarks.harness import LIBRARIES, Job, require, time_calls
+from tests.benchmarks.workloads import time_corpus_calls
+
+SIZES = {"100 B": 100, "10 kB": 10_000, "1 MB": 1_000_000, "5 MB": 5_000_000}
+BOOKING = {"city": "Oslo", "nights": 2, "breakfast": True}
+BOOKED = "2 nights in Oslo, breakfast True"
+
+
+class Seat(BaseModel):
+    row: int
+    letter: str
+    price: float
+
+
+def book(city: str, nights: int, breakfast: bool = False):
+    """Books a room.
+
+    Args:
+        city: Where to stay.
+        nights: For how long.
+        breakfast: Whether to add breakfast.
+    """
+    return f"{nights} nights in {city}, breakfast {breakfast}"
+
+
+def count(text: str = "", seats: list[Seat] = []):  # noqa: B006
+    """Counts characters and seats.
+
+    Args:
+        text: Any text.
+        seats: Any seats.
+    """
+    return str(len(text) + len(seats))
+
+
+def seats_of(size):
+    return [{"row": 1 + number % 90, "letter": "A", "price": 19.5} for number in range(size // 40)]
+
+
+def booking(library, arguments):
+    library.register([book])
+    return time_calls(library.call, [("book", json.dumps(arguments))], lambda text, *_: text == BOOKED)
+
+
+def refused(library):
+    def call(name, arguments):
+        try:
+            return library.call(name, arguments)
+        except Exception as error:  # The peers leave it to their runner to make a result of this.
+            return f"Error: {error}"
+
+    library.register([book])
+    require(call("book", BOOKING) == BOOKED, "the valid call fails too")
+    return time_calls(call, [("book", '{"city": "Oslo"}')], lambda text, *_: text.startswith("Error"))
+
+
+def large_argument(library, size, key):
+    library.register([count])
+    value = "x" * size if key == "text" else seats_of(size)
+    cases = [("count", json.dumps({key: value}))]
+    return time_calls(library.call, cases, lambda text, *_: text == str(len(value)))
+
+
+def large_result(library, size, kind):
+    """toolkit cuts a result to 50,000 characters. The peers send it whole."""
+    seats = seats_of(size)
+    value = {"text": "letter" * (size // 6), "dicts": seats, "models": [Seat(**seat) for seat in seats]}[kind]
+
+    def fetch():
+        """Returns the value."""
+        return value
+
+    def is_right(text, *_):
+        return text.startswith(value[:50]) if kind == "text" else text[0] == "[" and "19.5" in text[-20:]
+
+    library.register([fetch])
+    return time_calls(library.call, [("fetch", "{}")], is_right)
+
+
+def replies():
+    """{format: (a reply with one call, that call)}"""
+    text = json.dumps(BOOKING)
+    chat = {"id": "c1", "type": "function", "function": {"name": "book", "arguments": text}}
+    item = {"type": "function_call", "call_id": "c1", "name": "book", "arguments": text}
+    block = {"type": "tool_use", "id": "c1", "name": "book", "input": BOOKING}
+    part = {"functionCall": {"id": "c1", "name": "book", "args": BOOKING}}
+    use = {"toolUse": {"toolUseId": "c1", "name": "book", "input": BOOKING}}
+    request = {"name": "book", "arguments": BOOKING}
+    return {
+        "openai": ({"choices": [{"message": {"role": "assistant", "tool_calls": [chat]}}]}, chat),
+        "openai-responses": ({"object": "response", "output": [item]}, item),
+        "anthropic": ({"type": "message", "role": "assistant", "content": [block]}, block),
+        "gemini": ({"candidates": [{"content": {"role": "model", "parts": [part]}}]}, part),
+        "bedrock": ({"output": {"message": {"role": "assistant", "content": [use]}}}, use),
+        "mcp": (request, request),
+    }
+
+
+def respond(library, format):
+    library.register([book])
+    reply, call = replies()[format]
+    return time_calls(library.respond, [(reply, [call], format)], lambda sent, *_: BOOKED in str(sent))
+
+
+def new_executor(library):
+    from toolkit import ToolExecutor, ToolRegistry
+
+    cases = [(ToolRegistry([book]),)]
+    return time_calls(ToolExecutor, cases, lambda made, _: made.execute("book", BOOKING).content == BOOKED)
+
+
+def without(*names):
+    return tuple(name for name in LIBRARIES if name not in names)
+
+
+# toolregistry would not check a model, and fastmcp, told to use no thread, would block the loop.
+CHECK_MODELS, USE_A_THREAD = without("toolregistry"), without("anthropic", "fastmcp")
+
+JOBS = [
+    Job("dict arguments", partial(time_corpus_calls, encode=dict)),
+    Job("sync tool from async code", partial(time_corpus_calls, entry="acall"), USE_A_THREAD),
+    Job("valid call, text result", partial(booking, arguments=BOOKING)),
+    Job("making an executor", new_executor, ("toolkit",)),
+    Job("repaired call", partial(booking, arguments={**BOOKING, "nights": "2"})),
+    Job("refused call", refused),
+    *(
+        Job(f"argument of {label}, {kind}", partial(large_argument, size=size, key=key), libraries)
+        for kind, key, libraries in [("text", "text", LIBRARIES), ("models", "seats", CHECK_MODELS)]
+        for label, size in SIZES.items()
+    ),
+    *(
+        Job(f"result of {label}, {kind}", partial(large_result, size=size, kind=kind))
+        for kind in ["text", "dicts", "models"]
+        for label, size in SIZES.items()
+    ),
+    *(
+        Job(
+            f"respond, {format}",
+            partial(respond, format=format),
+            ("toolkit",) if format in ("bedrock", "mcp") else ("toolkit", "toolregistry"),
+        )
+        for format in replies()
+    ),
+]

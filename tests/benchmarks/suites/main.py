@@ -1,0 +1,51 @@
+"""The headline jobs: registration, one call, a cold start, and the size of the schemas."""
+
+import json
+import sys
+from functools import partial
+
+from tests import corpus
+from tests.benchmarks import workloads
+from tests.benchmarks.harness import Job, time_command
+from tests.benchmarks.workloads import rows_with, shared_rows, time_corpus_calls
+
+
+def registration(library, *, nested=False):
+    rows = rows_with(nested=True) if nested else shared_rows()
+    seconds, _ = workloads.time_registration(library, rows)
+    return {"s": seconds}
+
+
+def cold_start(library):
+    rows = workloads.twenty_rows()
+    source = (
+        f"import json\nfrom {library.__name__} import register\n"
+        + corpus.module_source(rows, **workloads.style_for(library))
+        + f"print(json.dumps(register([{', '.join(rows)}])))\n"
+    )
+    with workloads.program(source) as path:
+        return time_command(
+            [sys.executable, path], lambda output: workloads.names_every_parameter(json.loads(output), rows)
+        )
+
+
+def schema_size(library):
+    """The mean size of a description and its parameters, as compact JSON, without the provider's wrapping."""
+    schemas = library.register(workloads.define(library, shared_rows()))
+    said = [[each.get("function", each)["description"], workloads.parameters_of(each)] for each in schemas]
+    text = json.dumps(said, separators=(",", ":"), ensure_ascii=False)
+    return {"B": len(text.encode()) / len(schemas)}
+
+
+async_calls = partial(time_corpus_calls, entry="acall", is_async=True)
+
+JOBS = [
+    Job("register a tool, get its schema", registration, fresh=True, goal=3),
+    Job("register, nested models", partial(registration, nested=True), goal=2),
+    Job("one call, sync", time_corpus_calls, goal=2),
+    Job("one call, async", async_calls, goal=2),
+    Job("one call, nested models, sync", partial(time_corpus_calls, nested=True), goal=2),
+    Job("one call, nested models, async", partial(async_calls, nested=True), goal=2),
+    Job("cold start with 20 tools", cold_start, goal=5),
+    Job("size of a schema", schema_size, once=True),
+]
