@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from docstring_parser.google import GoogleParser, Section, SectionType
 
-from toolkit.define.entries import Entry, EntryReader, head_of
+from toolkit.define.entries import Entry, EntryReader, entry_of
 from toolkit.define.sections import (
     COLONS,
     TITLES,
@@ -42,10 +42,8 @@ _LATE_HEADING = re.compile(rf"(?<=[.!?]) +(?=(?:Args|Arguments|Parameters|Params
 _PARSER = GoogleParser([Section("Args", "param", SectionType.MULTIPLE)])
 
 _GOOGLE_FORM = "Write the parameters in Google style:\n    Args:\n        name: What it is for."
-_LAYOUT = (
-    "Give each parameter a line of its own, 'name: text', all at one depth. Indent wrapped lines further, "
-    "and put a blank line before other prose."
-)
+_INDENT = "A line that continues an entry must be indented further than the entry."
+_LAYOUT = f"Put each 'name: text' on its own line, all at one depth, and a blank line before prose. {_INDENT}"
 
 
 class Docstring(NamedTuple):
@@ -79,7 +77,7 @@ class _Reader:
         self.names = names
         self.openers = openers
         self.owner = owner
-        self.found = EntryReader(self.lines, names, _HEADINGS[openers])
+        self.args = EntryReader(self.lines, names, _HEADINGS[openers])
         self.prose: list[str] = []
         self.loose: list[Line] = []  # prose under no heading, since the last section
         self.documented: dict[str, str] = {}
@@ -94,11 +92,11 @@ class _Reader:
                 self.loose.append(self.lines[at])
                 fenced ^= is_fence(text)
             at = at + 1 if end is None else end
-        self._add_prose("")
+        self._end_paragraph()
         suspects = [
-            line for name, line in self.found.suspects if name in self.names and name not in self.documented
+            line for name, line in self.args.suspects if name in self.names and name not in self.documented
         ]
-        for line in self.found.unclear + suspects:
+        for line in self.args.unclear + suspects:
             self._report(f"The line {line!r} in the docstring of {self.owner} is ambiguous.", _LAYOUT)
         return Docstring("\n\n".join(self.prose), _parse(self.documented), list(dict.fromkeys(self.problems)))
 
@@ -109,21 +107,32 @@ class _Reader:
             if label.word in self.openers:
                 return self._read_args(at, label) if self._opens_args(at, label) else None
             if label.word in TITLES and self._opens_prose(at, label):
-                section, end = read_section(self.lines, at, label, self.found.headings)
-                self._add_prose(section)
+                section, end = read_section(self.lines, at, label, self._opens_block)
+                self._end_paragraph()
+                self.prose.append(section)
                 return end
         if text.startswith(_SPHINX):
             self._report_style("Sphinx")
-        elif 0 < depth == self.found.depth and self.found.starts_entry(at):  # prose came between two entries
-            head = head_of(text)
-            if head and head.separator and head.names[0] not in self.documented:
-                return self._read_entries(at, 0)
+        elif self._resumes_entries(at):
+            return self._read_entries(at, 0)
         elif late := _LATE_HEADING.search(text):
             label = label_of(text[late.end() :])
             if label and label.word in self.openers and self._opens_args(at, label):
                 self.loose.append((depth, text[: late.start()]))
                 return self._read_args(at, label)
         return None
+
+    def _resumes_entries(self, at: int) -> bool:
+        """Whether a line is a further entry of the latest `Args:`, after some prose."""
+        name = self.args.name_at(at) if self.lines[at][0] == self.args.depth else None
+        after_heading = self.lines[at - 1][1].lower().rstrip(COLONS) in TITLES
+        return name is not None and name not in self.documented and not after_heading
+
+    def _opens_block(self, at: int) -> bool:
+        text = self.lines[at][1]
+        label = label_of(text)
+        is_heading = label is not None and label.colon and label.word in self.args.headings
+        return is_heading or text.startswith(":") or self._resumes_entries(at)
 
     def _opens_prose(self, at: int, label: Label) -> bool:
         depth, text = self.lines[at]
@@ -141,67 +150,57 @@ class _Reader:
         if len(first) > 2 and not first.strip("-="):
             self._report_style("NumPy")
             return False
-        head = head_of(first)
-        if _is_nothing(first) or (head and head.separator and head.names[0] in self.names):
+        # "Inputs:", a bare "Args" and "Parameters: must be ..." are prose unless a parameter follows.
+        certain = label.colon and "input" not in label.word
+        if certain and (not label.rest or _is_nothing(first)):
             return True
-        if not label.rest and self.found.starts_entry(below):
+        entry = entry_of(first)
+        if (
+            entry
+            and entry.separator
+            and (entry.names[0] in self.names or (certain and entry.separator == ":"))
+        ):
             return True
-        # With no known name to go by, "Input: a file" and "Inputs: / text: ..." are ordinary prose.
-        return (
-            label.colon
-            and "input" not in label.word
-            and (not label.rest or bool(head and head.separator == ":"))
-        )
+        return not label.rest and self.args.name_at(below) is not None
 
     def _read_args(self, at: int, label: Label) -> int:
         margin, text = self.lines[at]
-        below = next_text(self.lines, at + 1)
-        self._add_prose("")
-        if not label.rest:
-            empty = below < len(self.lines) and _is_nothing(self.lines[below][1])
-            return below + 1 if empty else self._read_entries(below, margin)
-        if _is_nothing(label.rest):
-            return below
-        # The first entry shares the heading's line: put it where the second stands, or at its own column.
-        depth = (
-            self.lines[below][0] if self.found.starts_entry(below) else margin + len(text) - len(label.rest)
-        )
-        self.lines[at] = (depth, label.rest)
-        self.found.suspects += [(name, text) for name in re.findall(r"[,;.] *(\w+) ?[:(]", label.rest)]
-        return max(self._read_entries(at, margin), at + 1)
+        first = at if label.rest else next_text(self.lines, at + 1)
+        if first == len(self.lines) or _is_nothing(label.rest or self.lines[first][1]):
+            self._end_paragraph()
+            return first + 1
+        if label.rest:
+            self.lines[at] = (margin + len(text) - len(label.rest), label.rest)
+            self.args.suspects += [(name, text) for name in re.findall(r"[,;.] *(\w+) ?[:(]", label.rest)]
+        end = self._read_entries(first, margin, inline=first == at)
+        if end == at:  # what follows the heading was no entry after all
+            self.loose.append((margin, label.rest))
+        return max(end, at + 1)
 
-    def _read_entries(self, at: int, margin: int) -> int:
-        self._add_prose("")
-        end = self.found.read(at, margin)
-        for entry in self.found.entries:
+    def _read_entries(self, at: int, margin: int, *, inline: bool = False) -> int:
+        self._end_paragraph()
+        entries, end = self.args.read(at, margin, inline=inline)
+        for entry in entries:
             self._add_entry(entry)
-        self.found.entries.clear()
         return end
 
     def _add_entry(self, entry: Entry) -> None:
-        text = join_wrapped(entry.head.text, entry.more) if entry.more else entry.head.text
+        text = join_wrapped(entry.text, entry.more) if entry.more else entry.text
         problems = len(self.problems)
-        for name in entry.head.names:
+        for name in entry.names:
             if name not in self.names:
-                self._report(
-                    f"The docstring of {self.owner} describes '{name}', which is not a parameter: {entry.line!r}.",
-                    "Correct the name or remove the entry. If the line continues the one above, indent it further.",
-                )
+                fault = f"Parameter '{name}' does not exist in {self.owner}, but its docstring has"
+                self._report(f"{fault} {entry.source!r}.", f"Correct the name or remove the entry. {_INDENT}")
             elif self.documented.setdefault(name, text) != text:
-                self._report(
-                    f"Parameter '{name}' in {self.owner} is described twice in the docstring: {entry.line!r}.",
-                    "Keep one entry. If the line continues the one above, indent it further.",
-                )
+                fault = f"Parameter '{name}' in {self.owner} is described twice, the second time as"
+                self._report(f"{fault} {entry.source!r}.", f"Keep one entry. {_INDENT}")
         if len(self.problems) > problems:
-            self.prose.append(join_wrapped(entry.line, entry.more))
+            self.prose.append(join_wrapped(entry.source, entry.more))
 
-    def _add_prose(self, section: str) -> None:
-        if self.loose:
-            if loose := join_verbatim(self.loose).strip():
-                self.prose.append(loose)
-            self.loose.clear()
-        if section:
-            self.prose.append(section)
+    def _end_paragraph(self) -> None:
+        if self.loose and (text := join_verbatim(self.loose).strip()):
+            self.prose.append(text)
+        self.loose.clear()
 
     def _report_style(self, style: str) -> None:
         self._report(f"The docstring of {self.owner} is in {style} style, not Google style.", _GOOGLE_FORM)

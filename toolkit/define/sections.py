@@ -1,7 +1,7 @@
 """The layout of a docstring: its lines, its headings, and the one form in which its prose is kept."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable
 from typing import NamedTuple
 
 Line = tuple[int, str]
@@ -40,9 +40,14 @@ def label_of(text: str) -> Label | None:
 
 def split_lines(text: str) -> list[Line]:
     """Dedent as Python 3.13 does at compile time, so that every version reads the same lines."""
-    lines = [(len(line) - len(line.lstrip()), line.strip()) for line in text.expandtabs().splitlines()]
-    margin = min([depth for depth, text in lines[1:] if text], default=0)
-    return [(0, text) for _, text in lines[:1]] + [(depth - margin, text) for depth, text in lines[1:]]
+    first, *rest = text.expandtabs().rstrip().splitlines() or [""]
+    lines = [(len(line) - len(line.lstrip()), line.strip()) for line in rest]
+    margin = _margin(lines)
+    return [(0, first.strip())] + [(depth - margin, text) for depth, text in lines]
+
+
+def _margin(lines: list[Line]) -> int:
+    return min([depth for depth, text in lines if text] or [0])
 
 
 def next_text(lines: list[Line], at: int) -> int:
@@ -54,7 +59,7 @@ def next_text(lines: list[Line], at: int) -> int:
 
 def join_verbatim(lines: list[Line]) -> str:
     """Join lines, keeping their indentation relative to the shallowest."""
-    margin = min([depth for depth, text in lines if text], default=0)
+    margin = _margin(lines)
     return "\n".join([text and " " * (depth - margin) + text for depth, text in lines]).strip("\n")
 
 
@@ -74,19 +79,22 @@ def _opens_list(text: str) -> bool:
     return text.startswith(("- ", "* ", "1. ", "```", ">>>"))
 
 
-def read_section(lines: list[Line], at: int, label: Label, headings: Container[str]) -> tuple[str, int]:
+def read_section(
+    lines: list[Line], at: int, label: Label, opens_block: Callable[[int], bool]
+) -> tuple[str, int]:
     """The prose section that starts at a line, in its one form, and the line after it."""
     title, depth = TITLES[label.word], lines[at][0]
     start = end = at + 1 if label.rest else next_text(lines, at + 1)
     body_depth = lines[start][0] if start < len(lines) and lines[start][1] else depth + 1
     fenced = False
-    for line_depth, text in (lines[index] for index in range(start, len(lines))):
+    while end < len(lines):
+        line_depth, text = lines[end]
         if not fenced:
             # An indented body ends where the text comes back out; any other, at a blank line.
             if (text and line_depth <= depth) if body_depth > depth else not text:
                 break
             nested = line_depth >= body_depth > depth
-            if not nested and (other := label_of(text)) and other.colon and other.word in headings:
+            if not nested and opens_block(end):
                 break
         fenced ^= is_fence(text)
         end += 1
