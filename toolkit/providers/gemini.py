@@ -1,4 +1,4 @@
-"""Google's Gemini API. Its SDK spells fields in snake case and the wire in camel case; both take the latter."""
+"""Google's Gemini API. We read snake case and camel case, and write the latter, which the SDK takes too."""
 
 from collections.abc import Sequence
 

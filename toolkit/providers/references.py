@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
 
 from toolkit.providers.wire import Json
 
 SECTIONS = ("$defs", "definitions")
 BY_NAME = {*SECTIONS, "properties", "patternProperties", "dependentSchemas", "dependencies"}
 DATA = {"const", "enum", "default", "examples", "example"}
+TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
 def subschemas(schema: object) -> Iterator[Json]:
@@ -24,6 +27,60 @@ def subschemas(schema: object) -> Iterator[Json]:
                     waiting += value.values()
                 elif keyword not in DATA:
                     waiting.append(value)
+
+
+def type_of(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return "integer"
+    return next((name for kind, name in TYPES.items() if isinstance(value, kind)), "null")
+
+
+class References:
+    """Looks through the `$ref`s of one schema."""
+
+    ANY = frozenset({*TYPES.values(), "null"})
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._anchors = {node["$anchor"]: node for node in subschemas(root) if "$anchor" in node}
+        self._types: dict[str, frozenset[str]] = {}
+
+    def target(self, ref: str) -> Any:
+        """Return the schema that `ref` points to. One that is out of sight could be anything: True."""
+        base, _, fragment = ref.partition("#")
+        if base not in ("", self._root.get("$id")):
+            return True
+        anchor, *steps = unquote(fragment).split("/")
+        try:
+            node: Any = self._anchors[anchor] if anchor else self._root
+            for step in steps:
+                node = node[
+                    int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")
+                ]
+        except (LookupError, TypeError, ValueError):
+            return True
+        return node
+
+    def types(self, node: Any) -> frozenset[str]:
+        """Return the JSON types of the values that may fit `node`."""
+        if not isinstance(node, dict):
+            return self.ANY if node else frozenset()
+        declared = node.get("type", self.ANY)
+        kinds = frozenset([declared] if isinstance(declared, str) else declared)
+        if "number" in kinds:
+            kinds |= {"integer"}
+        if "enum" in node or "const" in node:
+            kinds &= set(map(type_of, node.get("enum", [node.get("const")])))
+        for part in node.get("allOf", ()):
+            kinds &= self.types(part)
+        for keyword in node.keys() & {"anyOf", "oneOf"}:
+            kinds &= {kind for branch in node[keyword] for kind in self.types(branch)}
+        if ref := node.get("$ref"):
+            if ref not in self._types:
+                self._types[ref] = self.ANY  # ends a cycle
+                self._types[ref] = self.types(self.target(ref))
+            kinds &= self._types[ref]
+        return kinds
 
 
 def keep_definitions_apart(tool: str, schema: Json, offered: dict[str, str]) -> None:

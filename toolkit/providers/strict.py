@@ -1,0 +1,262 @@
+"""Rewrite any JSON Schema in the subset that a provider's strict mode takes.
+
+The executor still validates against the original. So a constraint that a dialect cannot say becomes words in
+the description, and an object or array that it cannot say is offered as JSON text, which the executor reads.
+"""
+
+import json
+import re
+from typing import Any
+
+from toolkit.errors import Problem, ToolDefinitionError
+from toolkit.providers.dialects import DIALECTS, Dialect
+from toolkit.providers.references import SECTIONS, References, subschemas, type_of
+from toolkit.providers.wire import Json
+
+NO_MEANING = {*SECTIONS, "title", "$schema", "$id", "$anchor", "$comment", "discriminator"}
+CONDITIONS = {"allOf", "anyOf", "oneOf", "$ref", "if", "then", "else", "dependentSchemas", "dependencies"}
+OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
+CONTAINERS = {"object", "array"}
+HINT = "Give it a narrower type, or leave strict mode off."
+
+
+class Unsayable(Exception):
+    """The dialect has no words for this value. The nearest object or array around it may go as text."""
+
+
+class Recursive(Exception):
+    """The dialect has no recursion."""
+
+
+def make_strict(tool: str, schema: Json, dialect: str) -> Json:
+    """Return the strict form of a tool's parameters, or raise `ToolDefinitionError`."""
+    rewrite = _Rewrite(schema, DIALECTS[dialect])
+    try:
+        strict = rewrite.root()
+        reasons = list(rewrite.dialect.excesses(strict))
+    except Unsayable as error:
+        reasons = [str(error)]
+    except RecursionError:
+        reasons = ["its definitions are nested too deeply"]
+    problems = [
+        f"Parameter {name!r} in tool '{tool}' cannot be strict: {why}." for name, why in rewrite.refused
+    ]
+    problems += [f"Tool '{tool}' cannot be strict: {why}." for why in reasons]
+    if problems:
+        raise ToolDefinitionError(*(Problem(problem, HINT) for problem in problems))
+    return strict
+
+
+class _Rewrite:
+    """One schema's rewriting. Each definition is rewritten once and stays a `$ref`, so the work is linear."""
+
+    def __init__(self, schema: Json, dialect: Dialect) -> None:
+        self.schema = schema
+        self.dialect = dialect
+        self.references = References(schema)
+        self.refused: list[tuple[str, str]] = []
+        self.names: dict[str, str] = {}  # by $ref
+        self.definitions: dict[str, Json | Exception | None] = {}  # by name; None while under way
+        self.quoted: list[str] = []  # the $refs that descriptions mention
+
+    def root(self) -> Json:
+        node = self.schema
+        if "$ref" in node and "properties" not in node:
+            target = self.references.target(node["$ref"])
+            if isinstance(target, dict):
+                node = target | {key: value for key, value in node.items() if key != "$ref"}
+        rest = _meaningful(node)
+        rest.pop("type", None)
+        strict = self.describe(self.object(rest, root=True), rest)
+        self.explain_references(strict)
+        if used := self.used_definitions(strict):
+            strict["$defs"] = used
+        return strict
+
+    def value(self, node: Any) -> Json:
+        """Rewrite a property or an item, as JSON text if need be."""
+        try:
+            return self.say(node)
+        except Unsayable:
+            kinds = self.references.types(node)
+            if not kinds:
+                raise Unsayable("no value fits it") from None
+            if kinds == References.ANY:
+                raise Unsayable("it takes any JSON") from None
+            if "string" in kinds and kinds & CONTAINERS:
+                raise Unsayable("it would go as JSON text, which it could not tell from a string") from None
+        rest = _meaningful(node)
+        words = [rest.pop("description", "")]
+        if containers := sorted(kinds & CONTAINERS):
+            words.append(f"Write the JSON {' or '.join(containers)} as a string.")
+            kinds = kinds - CONTAINERS | {"string"}
+        words.append(f"JSON Schema: {self.quote(rest)}")
+        return _any_of([{"type": kind} for kind in sorted(kinds)]) | {"description": _join(words)}
+
+    def say(self, node: Any) -> Json:
+        if not isinstance(node, dict):
+            raise Unsayable
+        rest = _meaningful(node)  # each step takes out the keywords that it has said
+        conditions = CONDITIONS.intersection(rest)
+        if not conditions or "properties" in rest or "items" in rest or "enum" in rest:
+            return self.describe(_any_of(self.by_type(rest)), rest)
+        keyword = conditions.pop()
+        if conditions or "required" in rest or (keyword == "allOf" and len(rest[keyword]) > 1):
+            raise Unsayable
+        rest.pop("type", None)
+        if keyword == "$ref":
+            return self.describe(self.reference(rest.pop(keyword)), rest)
+        if keyword not in ("allOf", "anyOf", "oneOf"):
+            raise Unsayable
+        return self.describe(
+            _any_of([self.say(each) for each in rest.pop(keyword) if each is not False]), rest
+        )
+
+    def by_type(self, rest: Json) -> list[Json]:
+        """Return one branch for each JSON type that the schema names."""
+        if "const" in rest:
+            rest["enum"] = [rest.pop("const")]
+        declared = rest.pop("type", None)
+        kinds = [declared] if isinstance(declared, str) else declared
+        choices: dict[str, list[Any]] = {}
+        for choice in rest.get("enum", ()):
+            kind = type_of(choice)
+            if kind == "integer" and "number" in (kinds or ()):
+                kind = "number"
+            if not kinds or kind in kinds:
+                choices.setdefault(kind, []).append(choice)
+        if CONTAINERS.intersection(choices):
+            raise Unsayable
+        if choices:
+            del rest["enum"]
+            return [{"type": k} if k == "null" else {"type": k, "enum": v} for k, v in choices.items()]
+        kinds = kinds or [kind for kind, key in (("object", "properties"), ("array", "items")) if key in rest]
+        return [self.of_type(kind, rest) for kind in kinds]
+
+    def of_type(self, kind: str, rest: Json) -> Json:
+        if kind == "object":
+            return self.object(rest)
+        strict: Json = {"type": kind}
+        if kind == "array":
+            if "prefixItems" in rest or not isinstance(rest.get("items"), dict):
+                raise Unsayable
+            strict["items"] = self.value(rest.pop("items"))
+        for keyword in [
+            keyword for keyword, value in rest.items() if self.dialect.says(kind, keyword, value)
+        ]:
+            strict[keyword] = rest.pop(keyword)
+        return strict
+
+    def object(self, rest: Json, root: bool = False) -> Json:
+        required = dict.fromkeys(rest.pop("required", ()), True)
+        properties = rest.pop("properties", {})
+        if _needs_other_keys(properties, rest, root):
+            raise Unsayable("its schema leaves the names of its parameters open")
+        for keyword in OTHER_KEYS:
+            rest.pop(keyword, None)
+        said = {}
+        for name, node in (properties | {key: True for key in required if key not in properties}).items():
+            if node is False and name not in required:
+                continue
+            try:
+                said[name] = self.value(node)
+            except (Unsayable, Recursive) as error:
+                if not root:
+                    raise
+                self.refused.append((name, str(error)))
+                continue
+            if name not in required and not self.dialect.optional_keys:
+                said[name] = _nullable(said[name])
+        names = [name for name in said if name in required or not self.dialect.optional_keys]
+        return {"type": "object", "properties": said, "required": names, "additionalProperties": False}
+
+    def reference(self, ref: str) -> Json:
+        if ref not in self.names:
+            name = re.sub(r"[^\w.-]", "_", ref.rpartition("/")[2], flags=re.ASCII)
+            while name in self.definitions:
+                name += f"_{len(self.names)}"
+            self.names[ref], self.definitions[name] = name, None
+            try:
+                self.definitions[name] = self.say(self.references.target(ref))
+            except (Unsayable, Recursive) as error:
+                self.definitions[name] = error
+        definition = self.definitions[self.names[ref]]
+        if isinstance(definition, Exception):
+            raise definition.with_traceback(None)
+        if definition is None and not self.dialect.recursion:
+            raise Recursive("it is recursive")
+        return {"$ref": f"#/$defs/{self.names[ref]}"}
+
+    def used_definitions(self, strict: Json) -> Json:
+        used: Json = {}
+        waiting = [strict]
+        while waiting:
+            for node in subschemas(waiting.pop()):
+                name = node.get("$ref", "").rpartition("/")[2]
+                if "$ref" in node and name not in used:
+                    definition = self.definitions[name]
+                    if not isinstance(definition, dict):  # it failed after a part of it had referred to it
+                        raise Unsayable(f"its recursive definition {name!r} takes free-form JSON")
+                    used[name] = definition
+                    waiting.append(definition)
+        return used
+
+    def describe(self, strict: Json, rest: Json) -> Json:
+        """Add the description, and in it the keywords that are left unsaid."""
+        words = [rest.pop("description", ""), strict.get("description", "")]
+        if rest:
+            words.append(self.quote(rest))
+        if not any(words):
+            return strict
+        return ({"anyOf": [strict]} if "$ref" in strict else strict) | {"description": _join(words)}
+
+    def quote(self, schema: Any) -> str:
+        self.quoted += [node["$ref"] for node in subschemas(schema) if isinstance(node.get("$ref"), str)]
+        return json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+
+    def explain_references(self, strict: Json) -> None:
+        """Spell out, once each, the definitions that descriptions mention."""
+        lines = {}
+        for ref in self.quoted:  # grows as definitions mention others
+            if ref not in lines:
+                target = self.references.target(ref)
+                lines[ref] = f"{ref} is {self.quote(_meaningful(target) if target else target)}"
+        if lines:
+            strict["description"] = _join([strict.get("description", ""), *lines.values()])
+
+
+def _meaningful(node: Any) -> Json:
+    kept = {} if node is True else {key: value for key, value in node.items() if key not in NO_MEANING}
+    if kept.get("default", True) is None:
+        del kept["default"]
+    return kept
+
+
+def _needs_other_keys(properties: Json, rest: Json, root: bool) -> bool:
+    """Tell whether closing an object would shut out keys that its author meant it to have."""
+    for node in subschemas({key: rest[key] for key in CONDITIONS.intersection(rest)}):
+        keys = [*node.get("properties", ()), *node.get("required", ())]
+        if "$ref" in node or any(key not in properties for key in keys):
+            return True
+    others = [rest[keyword] for keyword in OTHER_KEYS if keyword in rest]
+    if root and properties:  # it cannot go as text, so a mere leave to add keys gives way
+        return any(other and other is not True for other in others)
+    return any(other is not False for other in others) if others else not (properties or root)
+
+
+def _any_of(branches: list[Json]) -> Json:
+    if not branches:
+        raise Unsayable
+    return branches[0] if len(branches) == 1 else {"anyOf": branches}
+
+
+def _nullable(strict: Json) -> Json:
+    description = {"description": strict.pop("description")} if "description" in strict else {}
+    branches = strict.get("anyOf", [strict])
+    if not any(branch.get("type") == "null" for branch in branches):
+        branches = [*branches, {"type": "null"}]
+    return _any_of(branches) | description
+
+
+def _join(words: list[str]) -> str:
+    return "\n".join(filter(None, words))
