@@ -1,0 +1,128 @@
+"""pydantic's JSON Schema generator, corrected where it would promise what the validator does not accept."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from toolkit.define.contract import DECIMAL_TEXT, Schema
+from toolkit.define.docstrings import read_attributes
+
+
+class UnfitType(TypeError):
+    """A type that a model's JSON cannot fill. The message says why."""
+
+
+def own_docstring(cls: type) -> str | None:
+    """Return what the author wrote on this class: not a base's text, nor one that `dataclass` made up."""
+    text: str | None = vars(cls).get("__doc__")
+    made_up = text and (is_dataclass(cls) or issubclass(cls, tuple)) and text.startswith(f"{cls.__name__}(")
+    return None if made_up else text
+
+
+class Generator(GenerateJsonSchema):
+    """Also notes in `features` the kinds of core schema that it meets, and classes that validate oddly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features: set[str] = set()
+
+    def generate_inner(self, schema: Any) -> Schema:
+        self.features.add(schema["type"])
+        return super().generate_inner(schema)
+
+    def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
+        return value
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def field_is_present(self, field: Any) -> bool:
+        return field.get("init", True) and super().field_is_present(field)
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """A default that JSON cannot show is left out, and still applies."""
+
+    def is_subclass_schema(self, schema: Any) -> Schema:
+        raise UnfitType("a class is no JSON value")
+
+    def literal_schema(self, schema: Any) -> Schema:
+        if not all(choice is None or isinstance(choice, str | int | float) for choice in schema["expected"]):
+            raise UnfitType("a Literal's choices must be strings, numbers, booleans or None")
+        return super().literal_schema(schema)
+
+    def set_schema(self, schema: Any) -> Schema:
+        items = schema.get("items_schema", {})
+        if (
+            items.get("type") in ("list", "dict", "set", "typed-dict")
+            or not items.get("cls", object).__hash__
+        ):
+            raise UnfitType("a set's items must be hashable")
+        return super().set_schema(schema)
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        number = next(each for each in super().decimal_schema(schema)["anyOf"] if each["type"] == "number")
+        return {"anyOf": [number, {"type": "string", "pattern": DECIMAL_TEXT}]}
+
+    def dict_schema(self, schema: Any) -> Schema:
+        keys = self.generate_inner(schema.get("keys_schema", {"type": "str"}))
+        values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
+        result = {"type": "object", "propertyNames": keys, "additionalProperties": values or True}
+        self.update_with_validations(result, schema, self.ValidationsMapping.object)
+        return result
+
+    def model_schema(self, schema: Any) -> Schema:
+        if schema.get("custom_init"):
+            self.features.add("custom-init")
+        return self._record(super().model_schema(schema), schema)
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        return self._record(super().dataclass_schema(schema), schema)
+
+    def typed_dict_schema(self, schema: Any) -> Schema:
+        return self._record(super().typed_dict_schema(schema), schema)
+
+    def _record(self, result: Schema, schema: Any) -> Schema:
+        """Close a class's object to unknown keys, and describe it and its fields from its docstrings."""
+        if schema.get("root_model") or "properties" not in result or "cls" not in schema:
+            return result
+        if result.setdefault("additionalProperties", False) is not False:
+            self.features.add("extra-allowed")
+        cls, keys = schema["cls"], _keys(schema)
+        for base in _lineage(cls):
+            docstring = read_attributes(text, keys, base.__name__) if (text := own_docstring(base)) else None
+            for name, description in docstring.entries.items() if docstring else ():
+                if description and keys.get(name) in result["properties"]:
+                    result["properties"][keys[name]].setdefault("description", description)
+            if base is cls:
+                result["description"] = docstring.prose if docstring else ""
+        return result
+
+
+def _lineage(cls: type) -> list[type]:
+    """List a class and the bases that give it fields. A TypedDict's are not in its `__mro__`."""
+    bases = getattr(cls, "__orig_bases__", ()) if issubclass(cls, dict) else cls.__bases__
+    own = [
+        base
+        for base in bases
+        if isinstance(base, type) and base.__module__ not in ("builtins", "pydantic.main")
+    ]
+    return [cls, *(ancestor for base in own for ancestor in _lineage(base))]
+
+
+def _keys(schema: Any) -> dict[str, str]:
+    """Map each field's name to its key in JSON."""
+    while "fields" not in schema and "schema" in schema:
+        schema = schema["schema"]
+    fields = schema.get("fields", {})
+    keys = {}
+    for name, field in (
+        fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields)
+    ):
+        alias = field.get("validation_alias", name)
+        if not isinstance(alias, str):
+            alias = next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), None)
+        if alias is None:
+            raise UnfitType(f"a schema cannot show the AliasPath of field '{name}'")
+        keys[name] = alias
+    return keys

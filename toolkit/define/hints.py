@@ -1,0 +1,77 @@
+"""Resolves postponed and quoted type hints in the namespace where they were written."""
+
+import inspect
+import sys
+from functools import cached_property, lru_cache
+from types import CodeType, FrameType, NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from toolkit.context import ToolContext
+
+
+def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
+    """Read a signature without failing on a name that only a type checker sees."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
+
+
+def is_context(hint: Any) -> bool:
+    """Say whether a hint is `ToolContext`: bare, with its data's type, annotated or optional."""
+    if isinstance(hint, type):
+        return hint is ToolContext
+    origin = get_origin(hint)
+    if origin in (Annotated, Union, UnionType):
+        return any(map(is_context, get_args(hint)))
+    return origin is ToolContext
+
+
+class Scope:
+    """The names that a function's hints can see: its module's, its enclosing functions' and its class's."""
+
+    def __init__(self, function: Any, owner: type | None) -> None:
+        self._function = function
+        self._owner = owner
+        self._globals = getattr(function, "__globals__", {})
+
+    def resolve(self, hint: Any) -> Any:
+        if isinstance(hint, str):
+            # The type of a context's data is often imported for type checkers alone, and is not needed.
+            if "Context[" in hint and is_context(self._evaluate(hint.partition("[")[0])):
+                return ToolContext
+            hint = self._evaluate(hint)
+        if hint is None:
+            return NoneType
+        if isinstance(hint, type) or get_origin(hint) is Literal or is_context(hint):
+            return hint
+        holder = SimpleNamespace(__annotations__={"hint": hint})
+        return get_type_hints(holder, self._globals, self.locals, include_extras=True)["hint"]
+
+    def _evaluate(self, source: str) -> Any:
+        return eval(_compile(source), self._globals, self.locals)
+
+    @cached_property
+    def locals(self) -> dict[str, Any]:
+        names: dict[str, Any] = {}
+        qualified_name = getattr(self._function, "__qualname__", "")
+        frame: FrameType | None = sys._getframe() if "<locals>" in qualified_name else None
+        while frame:
+            encloses = qualified_name.startswith(f"{frame.f_code.co_qualname}.<locals>.")
+            if encloses and frame.f_globals is self._globals:
+                names = {**frame.f_locals, **names}
+            frame = frame.f_back
+        if self._owner:
+            # A method called `list` or `date` must not hide the type of that name.
+            members = vars(self._owner).items()
+            names |= {name: value for name, value in members if not hasattr(type(value), "__get__")}
+            names.setdefault(self._owner.__name__, self._owner)
+        for generic in (self._owner, self._function):
+            names |= {each.__name__: each for each in getattr(generic, "__type_params__", ())}
+        return names
+
+
+@lru_cache(maxsize=1024)
+def _compile(source: str) -> CodeType:
+    return compile(source, "<type hint>", "eval")

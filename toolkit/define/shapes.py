@@ -1,0 +1,88 @@
+"""What one type hint means, as a validator and as a JSON Schema. Each is worked out once."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic_core import CoreSchema
+
+from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
+from toolkit.define.generator import Generator, UnfitType
+from toolkit.define.tidy import Tidier, parts
+from toolkit.define.typed_dicts import with_twins
+
+# JSON text that pydantic's strict mode could misread, as regular expressions. A call that matches one of
+# its tool's doubts is checked against the schema first.
+ANYTHING = ""
+_BOOLEAN = "true|false"  # taken for 1 or 0
+_TIMESTAMP = r'"[-+.0-9][-+.0-9eE]*"|\\u003'  # taken for seconds since 1970
+_OUT_OF_RANGE = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
+
+
+class Shape(NamedTuple):
+    core: CoreSchema
+    core_definitions: list[Any]
+    schema: Schema
+    definitions: dict[str, Schema]
+    features: frozenset[str]  # see Generator
+    doubts: frozenset[str]
+
+
+def shape_of(hint: Any, suffix: str = "") -> Shape:
+    """Describe a resolved hint. The names of its recursive definitions end in `suffix`."""
+    try:
+        hash(hint)
+    except TypeError:
+        return _shape.__wrapped__(hint, "", suffix)
+    # Equal hints can differ, as in the order of a Literal's choices, and then their texts do.
+    return _shape(hint, "" if isinstance(hint, type) else repr(hint), suffix)
+
+
+@lru_cache(maxsize=2048)
+def _shape(hint: Any, text: str, suffix: str) -> Shape:
+    core = _core_schema(hint)
+    generator = Generator()
+    tidier = Tidier(generator.generate(core), suffix)
+    doubts = {
+        doubt for part in parts({**tidier.schema, "$defs": tidier.definitions}) for doubt in _doubts(part)
+    }
+    if generator.features & {"custom-init", "extra-allowed", "generator"}:
+        doubts.add(ANYTHING)
+    core, definitions = (core["schema"], core["definitions"]) if core["type"] == "definitions" else (core, [])
+    return Shape(
+        core, definitions, tidier.schema, tidier.definitions, frozenset(generator.features), frozenset(doubts)
+    )
+
+
+def _core_schema(hint: Any) -> Any:
+    try:
+        adapter = TypeAdapter(hint)
+    except PydanticUserError as error:
+        if error.code != "typed-dict-version":
+            raise
+        twins: dict[Any, Any] = {}
+        twinned = with_twins(hint, twins)
+        if not twins:
+            raise UnfitType(
+                "inside a dataclass, Python 3.11 needs TypedDict from typing_extensions"
+            ) from None
+        return _core_schema(twinned)
+    adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
+    return adapter.core_schema
+
+
+def _doubts(schema: Schema) -> set[str]:
+    doubts = set()
+    choices = [schema["const"]] if "const" in schema else schema.get("enum", ())
+    if any(isinstance(choice, bool) for choice in choices):
+        doubts.add(ANYTHING)
+    elif any(isinstance(choice, int | float) for choice in choices):
+        doubts.add(_BOOLEAN)
+    if schema.get("format") in ("date", "date-time"):
+        doubts.add(_TIMESTAMP)
+    if schema.get("pattern") in (DECIMAL_TEXT, INTEGER_TEXT):
+        doubts.add(ANYTHING)
+    untyped = schema.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "format", "pattern"))
+    if untyped or schema.get("type") == "number" or schema.get("additionalProperties") is True:
+        doubts.add(_OUT_OF_RANGE)
+    return doubts

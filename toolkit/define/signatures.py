@@ -1,0 +1,181 @@
+"""Reads a documented callable once, for its description, its contract and how to call it."""
+
+import inspect
+import sys
+from inspect import Parameter
+from typing import Any
+
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic_core import SchemaError
+
+from toolkit.base import ToolBase
+from toolkit.define.docstrings import clean_prose, read_docstring
+from toolkit.define.generator import UnfitType, own_docstring
+from toolkit.define.hints import Scope, is_context, signature_of
+from toolkit.define.parameters import is_any, read_field
+from toolkit.define.targets import Runner, Target, is_async
+from toolkit.define.typed import Field, TypedContract
+from toolkit.errors import Problem
+
+_DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
+_JSON_TYPES = (
+    "Use a type that pydantic reads from JSON. Pass anything else through __init__ or a ToolContext."
+)
+
+
+class Reading:
+    """Holds the parts of a tool where `problems` is empty."""
+
+    description: str
+    contract: TypedContract
+    runner: Runner
+
+    def __init__(self, target: Target, name: str) -> None:
+        self.problems: list[Problem] = []
+        self._target = target
+        self._name = name
+        if sys.flags.optimize >= 2 and not target.definition.__doc__:
+            self._refuse("has no docstring: python -OO has stripped the docstrings", "Run without -OO.")
+            return
+        summary = self._read_class(target.tool_class) if target.tool_class else ""
+        if callable(target.function):
+            self._read_function(summary)
+        else:
+            self._refuse("has no 'run' method", "Write 'def run(self, ...)' in the class.")
+
+    def _read_class(self, cls: type) -> str:
+        if not issubclass(cls, ToolBase):
+            self._refuse("is not a subclass of 'ToolBase'", f"Write 'class {cls.__name__}(ToolBase):'.")
+        if not (summary := clean_prose(own_docstring(cls))):
+            self._refuse("has no docstring of its own", "Say what the tool does in the class's docstring.")
+        return summary
+
+    def _read_function(self, summary: str) -> None:
+        target = self._target
+        instantiate = target.call is target.tool_class
+        try:
+            declared = signature_of(target.function).parameters
+            unfilled = (
+                declared
+                if instantiate or target.call is target.function
+                else signature_of(target.call).parameters
+            )
+        except (TypeError, ValueError) as error:
+            hint = "A method starts with 'self', and a partial binds only parameters that exist."
+            return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
+        parameters = [each for each in unfilled.values() if each.name not in target.bound]
+
+        written = inspect.unwrap(getattr(target.function, "__func__", target.function))
+        scope = Scope(written, self._owner())
+        docstring = read_docstring(self._docstring(inherit=bool(parameters)), declared, self._name)
+        self.problems += docstring.problems
+        self.description = "\n\n".join(filter(None, (summary, docstring.prose)))
+        if not (self.description or target.tool_class):
+            self._refuse("has no description", "Start the docstring with what the tool does.")
+
+        self._contexts: list[str] = []
+        read = (
+            self._read_parameter(each, scope, docstring.entries.get(each.name, "")) for each in parameters
+        )
+        fields = [field for field in read if field]
+        self.contract = TypedContract(fields)
+        if len(self.contract.schema["properties"]) < len(fields):
+            self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
+        self.runner = Runner(
+            target.call,
+            instantiate=instantiate,
+            is_async=is_async(target.function),
+            contexts=tuple(self._contexts),
+            positional=tuple([each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]),
+        )
+        if hasattr(target.function, "__wrapped__") and not self.problems:
+            self._check_wrapper(list(declared.values()))
+
+    def _owner(self) -> type | None:
+        """Find the class whose body has the method."""
+        function = self._target.function
+        holder = self._target.tool_class or getattr(function, "__self__", None)
+        lineage = holder.__mro__ if isinstance(holder, type) else type(holder).__mro__
+        name = "run" if self._target.tool_class else function.__name__
+        return next((cls for cls in lineage if name in vars(cls)), None)
+
+    def _docstring(self, *, inherit: bool) -> str | None:
+        """An override of `run` that has no docstring keeps that of the method it overrides."""
+        text: str | None = self._target.function.__doc__
+        if text is None and inherit and self._target.tool_class:
+            runs = (vars(cls)["run"] for cls in self._target.tool_class.__mro__ if "run" in vars(cls))
+            return next((run.__doc__ for run in runs if run.__doc__), None)
+        return text
+
+    def _read_parameter(self, parameter: Parameter, scope: Scope, description: str) -> Field | None:
+        name = parameter.name
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            stars = "*" if parameter.kind is parameter.VAR_POSITIONAL else "**"
+            advice = "List each parameter. A decorator needs functools.wraps to show the signature."
+            self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
+            return None
+        field = None
+        if parameter.annotation is parameter.empty:
+            self._refuse_parameter(name, "has no type hint", f"Write '{name}: str', or whichever type it is.")
+        elif (hint := self._resolve(parameter, scope)) is not None:
+            if is_context(hint):
+                self._contexts.append(name)
+                return None
+            field = self._read_field(parameter, hint, description)
+        if not description:
+            advice = f"Under 'Args:' in the docstring, add '{name}: What it is for.'"
+            self._refuse_parameter(name, "is missing a description in the docstring", advice)
+        return field
+
+    def _resolve(self, parameter: Parameter, scope: Scope) -> Any:
+        try:
+            return scope.resolve(parameter.annotation)
+        except Exception as error:  # a hint is any expression
+            self._refuse_unresolved(parameter.name, error)
+            return None
+
+    def _read_field(self, parameter: Parameter, hint: Any, description: str) -> Field | None:
+        try:
+            field = read_field(parameter, hint, description)
+        except (NameError, PydanticUndefinedAnnotation) as error:
+            self._refuse_unresolved(parameter.name, error)
+        except (UnfitType, PydanticUserError, SchemaError, TypeError, ValueError, KeyError) as error:
+            reason = _first_line(error).partition(" Set `arbitrary_types_allowed")[0].rstrip(".")
+            self._refuse_parameter(
+                parameter.name, f"has a type that JSON cannot carry: {reason}", _JSON_TYPES
+            )
+        else:
+            if not is_any(field.shape):
+                return field
+            advice = "Name the type. For any JSON at all, use pydantic.JsonValue."
+            self._refuse_parameter(parameter.name, "is typed 'Any', which tells the model nothing", advice)
+        return None
+
+    def _check_wrapper(self, parameters: list[Parameter]) -> None:
+        """`functools.wraps` shows the inner signature, but it is the wrapper that gets the arguments."""
+        function = self._target.function
+        if not inspect.isfunction(getattr(function, "__func__", function)):
+            return
+        positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
+        keywords = {each.name: each for each in parameters if each not in positional}
+        try:
+            signature_of(function, follow_wrapped=False).bind(*positional, **keywords)
+        except TypeError as error:
+            hint = "Give the wrapper '*args, **kwargs', or the same parameters."
+            self._refuse(f"has a wrapper that does not take its parameters: {error}", hint)
+
+    def _refuse(self, fault: str, hint: str) -> None:
+        self.problems.append(Problem(f"Tool '{self._name}' {fault}.", hint))
+
+    def _refuse_parameter(self, name: str, fault: str, hint: str) -> None:
+        self.problems.append(Problem(f"Parameter '{name}' in tool '{self._name}' {fault}.", hint))
+
+    def _refuse_unresolved(self, name: str, error: Exception) -> None:
+        self._refuse_parameter(
+            name, f"has a type hint that cannot be resolved: {_first_line(error)}", _DEFINE_IT
+        )
+
+
+def _first_line(error: Exception) -> str:
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[-1].strip() if isinstance(error, SchemaError) else lines[0]

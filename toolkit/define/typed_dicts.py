@@ -1,0 +1,36 @@
+"""On Python 3.11 pydantic refuses `typing.TypedDict`, so it is given `typing_extensions` twins."""
+
+import typing
+from types import UnionType, new_class
+from typing import Annotated, Any, Generic, Literal, Union, get_args, get_origin, get_type_hints
+
+import typing_extensions
+
+
+def with_twins(hint: Any, twins: dict[Any, Any]) -> Any:
+    """Rebuild a hint with a twin for each `typing.TypedDict` in it. The user's classes stay as they are."""
+    if typing.is_typeddict(hint):
+        return twins.get(hint) or _twin(hint, twins)
+    origin, arguments = get_origin(hint), get_args(hint)
+    if not arguments or origin is Literal:
+        return hint
+    if origin is Annotated:
+        return Annotated[with_twins(arguments[0], twins), *arguments[1:]]
+    origin = Union if origin is UnionType else with_twins(origin, twins)
+    arguments = tuple(with_twins(argument, twins) for argument in arguments)
+    return origin[arguments[0] if len(arguments) == 1 else arguments]
+
+
+def _twin(original: Any, twins: dict[Any, Any]) -> Any:
+    generic: Any = Generic
+    parameters = getattr(original, "__parameters__", ())
+    bases = (
+        (typing_extensions.TypedDict, generic[parameters]) if parameters else (typing_extensions.TypedDict,)
+    )
+    twin = twins[original] = new_class(original.__name__, bases)  # listed first, since it may hold itself
+    for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__", "__pydantic_config__"):
+        if hasattr(original, name):
+            setattr(twin, name, getattr(original, name))
+    hints = get_type_hints(original, localns={original.__name__: original}, include_extras=True)
+    twin.__annotations__ = {name: with_twins(hint, twins) for name, hint in hints.items()}
+    return twin

@@ -1,0 +1,185 @@
+"""Where tools are kept, and the decorator that puts them there."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar, Unpack, overload
+
+from toolkit.define.targets import location_of
+from toolkit.errors import Problem, ToolDefinitionError, UnknownToolError
+from toolkit.messages import Arguments
+from toolkit.providers import format_tools
+from toolkit.tool import Question, Tool, ToolOptions, as_names, make_tool, remember
+
+Target = TypeVar("Target", bound=Callable[..., Any])
+_LISTED_NAMES = 8
+
+
+class ToolRegistry:
+    """Tools by name, in the order of their registration. It is safe to share between threads."""
+
+    def __init__(self, tools: Iterable[object] = ()) -> None:
+        self._tools: dict[str, Tool] = {}
+        self._lock = threading.Lock()
+        for tool in tools:
+            self.register(tool)
+
+    def register(self, target: object, *, name: str | None = None, **options: Unpack[ToolOptions]) -> Tool:
+        """Add a class, an instance, a function, a bound method, a partial or a `Tool`."""
+        given: dict[str, Any] = {**options} if name is None else {**options, "name": name}
+        tool = target if isinstance(target, Tool) and not given else make_tool(target, given)
+        with self._lock:
+            if earlier := self._tools.get(tool.name):
+                tool = _succeed(earlier, tool, given)
+            self._tools[tool.name] = tool
+        return tool
+
+    def unregister(self, name: str) -> None:
+        with self._lock:
+            removed = self._tools.pop(name, None)
+        if not removed:
+            raise self._unknown(name)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._tools.clear()
+
+    def __getitem__(self, name: str) -> Tool:
+        if tool := self._tools.get(name):
+            return tool
+        raise self._unknown(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tools
+
+    def __len__(self) -> int:
+        return len(self._tools)
+
+    def __iter__(self) -> Iterator[Tool]:
+        with self._lock:
+            return iter(list(self._tools.values()))
+
+    def __repr__(self) -> str:
+        return f"<ToolRegistry of {len(self)} tools>"
+
+    def schemas(self, format: str = "openai", *, strict: bool = False) -> list[dict[str, Any]]:
+        """Return the value for an SDK's `tools=`, as a fresh copy."""
+        return format_tools(list(self), format, strict=strict)
+
+    def select(
+        self,
+        names: Iterable[str] | None = None,
+        *,
+        tags: Iterable[str] | None = None,
+        exclude_tags: Iterable[str] | None = None,
+    ) -> "ToolRegistry":
+        """Return a snapshot of the tools that pass every filter given. Any one tag matches."""
+        named = None if names is None else {self[name].name for name in as_names(names)}
+        wanted = None if tags is None else set(as_names(tags))
+        unwanted = set(as_names(exclude_tags or ()))
+        return ToolRegistry(
+            tool
+            for tool in self
+            if (named is None or tool.name in named)
+            and (wanted is None or not wanted.isdisjoint(tool.tags))
+            and unwanted.isdisjoint(tool.tags)
+        )
+
+    def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
+        """Find the tool that a model's call means, with the arguments meant for it."""
+        # Some models put the namespace of OpenAI's prompt before the name.
+        tool = self._tools.get(name) or self._tools.get(name.removeprefix("functions."))
+        if not tool:
+            raise self._unknown(name)
+        return tool, arguments
+
+    def _unknown(self, name: str) -> UnknownToolError:
+        from difflib import get_close_matches
+
+        name, names = str(name)[:80], [tool.name for tool in self]
+        if len(names) <= _LISTED_NAMES:
+            advice = (
+                f"The tools are: {', '.join(get_close_matches(name, names, _LISTED_NAMES, 0)) or 'none'}."
+            )
+        else:
+            nearest = get_close_matches(name, names, 3) or get_close_matches(name, names, 3, 0)
+            advice = f"The nearest names are: {', '.join(nearest)}."
+        return UnknownToolError(f"There is no tool named {name!r}. {advice}")
+
+
+def _succeed(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
+    """Return what takes the place of a tool of the same name, or refuse the duplicate."""
+    if type(tool.source) is earlier.source:
+        kept = ToolOptions.__optional_keys__ - given.keys()
+        return replace(tool, **{option: getattr(earlier, option) for option in kept})
+    if _is_rerun(earlier.source, tool.source):
+        return tool
+    hint = f"The first is at {first}. " if (first := location_of(earlier.source)) else ""
+    problem = Problem(f"Tool '{tool.name}' is already registered.", hint + "Pass another name=.")
+    raise ToolDefinitionError(problem, location=location_of(tool.source))
+
+
+def _is_rerun(earlier: Any, source: Any) -> bool:
+    """Say whether a top-level definition was run again, as in a notebook or a reload."""
+    if not (inspect.isclass(source) or inspect.isfunction(source)) or "<" in source.__qualname__:
+        return False
+    if not hasattr(earlier, "__qualname__"):
+        earlier = type(earlier)
+    same_place = (earlier.__module__, earlier.__qualname__) == (source.__module__, source.__qualname__)
+    return same_place and inspect.unwrap(earlier) is not inspect.unwrap(source)
+
+
+default_registry = ToolRegistry()
+
+
+@overload
+def register_tool(
+    target: Target,
+    *,
+    name: str | None = None,
+    registry: ToolRegistry | None = None,
+    **options: Unpack[ToolOptions],
+) -> Target: ...
+@overload
+def register_tool(
+    target: None = None,
+    *,
+    name: str | None = None,
+    registry: ToolRegistry | None = None,
+    **options: Unpack[ToolOptions],
+) -> Callable[[Target], Target]: ...
+def register_tool(
+    target: Any = None,
+    *,
+    name: str | None = None,
+    registry: ToolRegistry | None = None,
+    tags: Iterable[str] = (),
+    timeout: float | None = None,
+    requires_approval: bool | Question = False,
+    sequential: bool = False,
+) -> Any:
+    """Register a `ToolBase` subclass or a function, and return it unchanged. Use it bare or called.
+
+    Args:
+        target: The class or function.
+        name: What the model calls it. The default is the target's own name.
+        registry: Where it goes. The default is `default_registry`.
+        tags: Labels for `ToolRegistry.select`.
+        timeout: The seconds that a call may take, in place of the executor's limit.
+        requires_approval: Whether a call needs a yes first, or a function of the context that says so.
+        sequential: Whether its calls must run alone.
+    """
+    # An option left at its default is not given, so that a subclass keeps its base's.
+    chosen = {"tags": as_names(tags), "requires_approval": requires_approval, "sequential": sequential}
+    options: dict[str, Any] = {option: value for option, value in chosen.items() if value}
+    options |= {
+        option: value for option, value in (("name", name), ("timeout", timeout)) if value is not None
+    }
+
+    def register(target: Target) -> Target:
+        (default_registry if registry is None else registry).register(target, **options)
+        remember(target, options)
+        return target
+
+    return register if target is None else register(target)
