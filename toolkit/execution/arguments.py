@@ -1,0 +1,44 @@
+"""From what a model sent to the arguments that a tool receives."""
+
+from typing import Any
+
+from pydantic_core import to_json
+
+from toolkit.errors import InvalidArguments
+from toolkit.messages import Arguments
+from toolkit.tool import Tool
+
+MAX_CHARS = 10_000_000
+
+
+def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], str]:
+    """Return the validated arguments and the JSON text that they came from, or raise `InvalidArguments`."""
+    text = arguments if isinstance(arguments, str) else _as_text(arguments)
+    if len(text) > MAX_CHARS:
+        raise InvalidArguments(
+            f"The arguments are too large: {len(text)} characters, and the limit is 10 MB."
+        )
+    accepted = tool.contract.accept(text)
+    if accepted is not None:
+        return accepted, text
+
+    from toolkit.execution.mending import mend  # a process whose calls are all right never loads it
+
+    return mend(tool, text)
+
+
+def _as_text(arguments: object) -> str:
+    if arguments is None:
+        return "{}"
+    try:
+        if isinstance(arguments, bytes):
+            return arguments.decode()
+        return to_json(arguments, fallback=_as_dict).decode()
+    except ValueError as error:
+        if "Circular" in str(error):
+            raise InvalidArguments("The arguments are nested more than 200 levels deep.") from None
+        raise InvalidArguments("The arguments hold a value that is not JSON or not valid Unicode.") from None
+
+
+def _as_dict(mapping: Any) -> dict[Any, Any]:
+    return {**mapping}

@@ -1,0 +1,265 @@
+"""`ToolExecutor`: every call is looked up, validated, approved, run and rendered here."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from toolkit import handlers
+from toolkit.define.targets import is_async, location_of
+from toolkit.errors import (
+    InvalidArguments,
+    Problem,
+    ToolDefinitionError,
+    UnknownToolError,
+)
+from toolkit.execution.arguments import read_arguments
+from toolkit.execution.job import Job, OnProgress
+from toolkit.execution.limits import Ledger
+from toolkit.execution.middleware import Middleware, through
+from toolkit.execution.rendering import Serialize
+from toolkit.execution.results import adopted, failed, refused, succeeded
+from toolkit.execution.running import complete, is_lazy, run_apart
+from toolkit.execution.store import ApprovalStore
+from toolkit.execution.waiters import AWAITING, BLOCKING, Step, Waiter, run_now
+from toolkit.messages import Arguments, ToolCall, ToolResult
+from toolkit.providers import format_results, parse_calls
+from toolkit.registry import ToolRegistry, default_registry
+from toolkit.tool import Question
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+MAX_BATCH = 1000
+Approvals = Mapping[str, bool] | None
+
+
+class ExecutorOptions(TypedDict, total=False):
+    registry: ToolRegistry | None
+    on_error: handlers.Handler | None
+    max_calls: int | None
+    timeout: float | None
+    max_concurrency: int
+    max_result_chars: int
+    approve: Question | None
+    approval_store: ApprovalStore | None
+    on_progress: OnProgress | None
+    serialize: Serialize | None
+    middleware: Iterable[Middleware]
+    pool: "Executor | None"
+
+
+class ToolExecutor:
+    """Runs a model's calls, and gives each exactly one result. It is safe to share between threads and tasks.
+
+    Args:
+        registry: The tools that it may run. The default is `default_registry`.
+        on_error: Turns what a tool raises into text for the model. See `toolkit.handlers`.
+        max_calls: How many tool runs it allows, until `reset`.
+        timeout: The seconds that a call may take, where its tool sets no limit.
+        max_concurrency: How many calls of one batch run at once.
+        max_result_chars: The length past which a result's text is cut in the middle.
+        approve: Decides on the spot whether a call that needs approval may run. Only `True` is a yes.
+        approval_store: Keeps the tokens of paused calls. The default is in this executor's memory.
+        on_progress: Receives what tools pass to `ctx.progress`, in the tool's thread.
+        serialize: Converts an object in a result that has no form in JSON.
+        middleware: Generators that wrap each call, outermost first.
+        pool: Where tools run, if not in this process's threads.
+    """
+
+    def __init__(
+        self,
+        registry: ToolRegistry | None = None,
+        *,
+        on_error: handlers.Handler | None = None,
+        max_calls: int | None = None,
+        timeout: float | None = None,
+        max_concurrency: int = 16,
+        max_result_chars: int = 50_000,
+        approve: Question | None = None,
+        approval_store: ApprovalStore | None = None,
+        on_progress: OnProgress | None = None,
+        serialize: Serialize | None = None,
+        middleware: Iterable[Middleware] = (),
+        pool: "Executor | None" = None,
+    ) -> None:
+        if not (registry is None or isinstance(registry, ToolRegistry)):
+            raise TypeError("An executor takes a ToolRegistry. Wrap a list of tools: ToolRegistry([...]).")
+        if max_concurrency < 1 or max_result_chars < 1 or not (timeout is None or timeout > 0):
+            raise ValueError("'max_concurrency', 'max_result_chars' and 'timeout' must be positive.")
+        if max_calls is not None and max_calls < 0:
+            raise ValueError("'max_calls' must not be negative.")
+        if (on_progress and is_async(on_progress)) or (on_error and is_async(on_error)):
+            raise TypeError("'on_progress' and 'on_error' must be plain functions, not async ones.")
+        self.registry = default_registry if registry is None else registry
+        self.on_error = on_error or handlers.default
+        self.max_calls = max_calls
+        self.timeout = timeout
+        self.max_concurrency = max_concurrency
+        self.max_result_chars = max_result_chars
+        self.approve = approve
+        self.approval_store = approval_store
+        self.on_progress = on_progress
+        self.serialize = serialize
+        self.middleware = tuple(middleware)
+        self.pool = pool
+        self._ledger = Ledger()
+
+    def using(self, **options: Unpack[ExecutorOptions]) -> "ToolExecutor":
+        """Return an executor with other options, which shares this one's call count and approval store."""
+        current: Any = {name: getattr(self, name) for name in ExecutorOptions.__annotations__}
+        executor = ToolExecutor(**current | options)
+        executor._ledger = self._ledger
+        return executor
+
+    def reset(self) -> None:
+        """Start the count of `max_calls` again."""
+        self._ledger.reset()
+
+    def execute(
+        self,
+        name: str,
+        arguments: Arguments = None,
+        *,
+        call_id: str | None = None,
+        context: object = None,
+        approvals: Approvals = None,
+    ) -> ToolResult:
+        """Run one call. `arguments` is JSON text or a dict."""
+        job = self._prepare(name, arguments, call_id, context)
+        run_now(self._answer_one(job, approvals, BLOCKING))
+        return job.result
+
+    async def aexecute(
+        self,
+        name: str,
+        arguments: Arguments = None,
+        *,
+        call_id: str | None = None,
+        context: object = None,
+        approvals: Approvals = None,
+    ) -> ToolResult:
+        job = self._prepare(name, arguments, call_id, context)
+        await self._answer_one(job, approvals, AWAITING)
+        return job.result
+
+    def execute_all(
+        self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
+    ) -> list[ToolResult]:
+        """Run calls in parallel, and return their results in the calls' order."""
+        jobs = self._prepare_all(calls, context)
+        run_now(self._answer_all(jobs, approvals, BLOCKING))
+        return [job.result for job in jobs]
+
+    async def aexecute_all(
+        self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
+    ) -> list[ToolResult]:
+        jobs = self._prepare_all(calls, context)
+        await self._answer_all(jobs, approvals, AWAITING)
+        return [job.result for job in jobs]
+
+    def respond(
+        self, reply: object, format: str = "openai", *, context: object = None, approvals: Approvals = None
+    ) -> list[Any]:
+        """Run the calls in a model's reply, and return the messages to append after it."""
+        results = self.execute_all(parse_calls(reply, format), context=context, approvals=approvals)
+        return format_results(results, format)
+
+    async def arespond(
+        self, reply: object, format: str = "openai", *, context: object = None, approvals: Approvals = None
+    ) -> list[Any]:
+        results = await self.aexecute_all(parse_calls(reply, format), context=context, approvals=approvals)
+        return format_results(results, format)
+
+    # Look up and validate
+
+    def _prepare_all(self, calls: Iterable[ToolCall], context: object) -> list[Job]:
+        calls = list(islice(calls, MAX_BATCH + 1))
+        if len(calls) > MAX_BATCH:
+            raise ValueError(f"A batch may have at most {MAX_BATCH} calls.")
+        return [self._prepare(call.name, call.arguments, call.id, context, call.incomplete) for call in calls]
+
+    def _prepare(
+        self, name: str, arguments: Arguments, call_id: str | None, context: object, incomplete: bool = False
+    ) -> Job:
+        job = Job(name, call_id, context, self.on_progress)
+        try:
+            if incomplete:
+                raise InvalidArguments("The reply was cut off, so this call is incomplete and did not run.")
+            tool, arguments = self.registry.resolve(name, arguments)
+            job.tool, job.tool_name = tool, tool.name
+            job._arguments, job.text = read_arguments(tool, arguments)
+        except (UnknownToolError, InvalidArguments) as error:
+            job.refusal = error
+        except Exception as error:  # from a validator of the developer's
+            job.failure = error
+        else:
+            if tool.needs_instance:
+                message = f"Tool '{tool.name}' cannot be called, because its '__init__' needs arguments."
+                hint = f"Register an instance: registry.register({tool.source.__name__}(...))."
+                raise ToolDefinitionError(Problem(message, hint), location=location_of(tool.source))
+        return job
+
+    # Approve and schedule
+
+    def _answer_one(self, job: Job, approvals: Approvals, waiter: Waiter) -> Step:
+        if approvals or (job.text and job.tool.requires_approval):
+            return self._answer_all([job], approvals, waiter)
+        return self._answer(job, waiter)
+
+    async def _answer_all(self, jobs: list[Job], approvals: Approvals, waiter: Waiter) -> None:
+        if approvals or any(job.can_run and job.tool.requires_approval for job in jobs):
+            from toolkit.execution.approvals import admit
+
+            store = self.approval_store or self._ledger.default_store()
+            await admit(jobs, approvals or {}, self.approve, store, waiter)
+        if len(jobs) < 2 or self.max_concurrency == 1:
+            for job in jobs:
+                await self._answer(job, waiter)
+            return
+
+        from toolkit.execution.batches import Batch
+
+        await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
+
+    # Run and render. Each of these steps sets `job.result`.
+
+    def _answer(self, job: Job, waiter: Waiter, depth: int = 0) -> Step:
+        return self._wrap(job, waiter, depth) if depth < len(self.middleware) else self._run(job, waiter)
+
+    async def _wrap(self, job: Job, waiter: Waiter, depth: int) -> None:
+        answer = await through(self.middleware[depth], job, lambda: self._answer(job, waiter, depth + 1))
+        self._ledger.release(job)  # where the middleware answered, no run was needed
+        if isinstance(answer, ToolResult):
+            job.result = adopted(job, answer, self.max_result_chars)
+        elif isinstance(answer, Exception):
+            job.result = failed(job, answer, self.max_result_chars, self.on_error)
+        else:
+            job.result = succeeded(job, answer, self.max_result_chars, self.serialize)
+
+    async def _run(self, job: Job, waiter: Waiter, in_turn: bool = False) -> None:
+        limit = self.max_result_chars
+        if job.failure is not None:
+            job.result = failed(job, job.failure, limit, self.on_error)
+            return
+        if job.refusal is None:
+            tool = job.tool
+            timeout = tool.timeout or self.timeout
+            if tool.sequential and not in_turn:
+                async with self._ledger.turn(job, waiter, timeout):
+                    return await self._run(job, waiter, in_turn=True)
+            self._ledger.count(job, self.max_calls)
+        if job.refusal is not None:
+            job.result = refused(job, job.refusal, limit)
+            return
+        try:
+            if timeout or self.pool or (waiter.is_async and not tool.runner.is_async):
+                value = await run_apart(job, waiter, limit, timeout, self.pool)
+            elif is_lazy(value := tool.runner.call(job._arguments, job)):
+                value = await complete(job, value, waiter, limit)
+        except BaseException as error:
+            if job.abandoned or waiter.is_interrupt(error):
+                job.cancelled = True
+                raise
+            job.result = failed(job, error, limit, self.on_error)
+        else:
+            job.result = succeeded(job, value, limit, self.serialize)

@@ -1,0 +1,123 @@
+"""What one JSON Schema expects of a single value, as checks and in words for a model."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic_core import to_json
+
+from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
+
+_LISTED = 20
+_KINDS = {
+    "null": "null",
+    "boolean": "a boolean (true or false)",
+    "integer": "an integer",
+    "number": "a number",
+    "string": "a string",
+    "array": "an array",
+    "object": "an object",
+}
+_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
+# Forms of text that pydantic reads too freely. Other patterns and formats are left to the validator.
+_FORMS = {
+    "date": (re.compile(r"\d{4}-\d\d-\d\d\Z"), "a date such as 2030-12-31"),
+    "date-time": (re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d"), "a date and time such as 2030-12-31T14:30:00Z"),
+    DECIMAL_TEXT: (re.compile(DECIMAL_TEXT), "a number in plain digits"),
+    INTEGER_TEXT: (re.compile(INTEGER_TEXT), "an integer in plain digits"),
+}
+_Bounds = dict[str, tuple[Callable[[Any, Any], bool], str]]
+_NUMBER_BOUNDS: _Bounds = {
+    "minimum": (operator.ge, "at least {}"),
+    "maximum": (operator.le, "at most {}"),
+    "exclusiveMinimum": (operator.gt, "more than {}"),
+    "exclusiveMaximum": (operator.lt, "less than {}"),
+}
+_BOUNDS: dict[str, _Bounds] = {
+    "integer": _NUMBER_BOUNDS,
+    "number": _NUMBER_BOUNDS,
+    "string": {
+        "minLength": (operator.ge, "at least {} characters"),
+        "maxLength": (operator.le, "at most {} characters"),
+    },
+    "array": {"minItems": (operator.ge, "at least {} items"), "maxItems": (operator.le, "at most {} items")},
+}
+
+
+def type_of(value: Any) -> str:
+    return _TYPES.get(type(value), "number")
+
+
+def types_in(schema: Schema) -> Sequence[str]:
+    """List the JSON types that a schema allows, or none where it does not say."""
+    if declared := schema.get("type"):
+        return (declared,) if isinstance(declared, str) else declared
+    return [type_of(choice) for choice in choices_in(schema) or ()]
+
+
+def has_type(value: Any, types: Sequence[str]) -> bool:
+    own = type_of(value)
+    return not types or own in types or (own == "integer" and "number" in types)
+
+
+def choices_in(schema: Schema) -> list[Any] | None:
+    return [schema["const"]] if "const" in schema else schema.get("enum")
+
+
+def unmet(value: Any, schema: Schema) -> str | None:
+    """Say what was expected, where a value of the right type misses a choice, a form or a bound."""
+    choices = choices_in(schema)
+    if choices is not None and not any(_same(value, choice) for choice in choices):
+        return _one_of(choices, value)
+    own = type_of(value)
+    if own == "string" and (form := _form_in(schema)) and not form[0].match(value):
+        return form[1]
+    for keyword, (holds, words) in _BOUNDS.get(own, {}).items():
+        limit = schema.get(keyword)
+        if type(limit) in (int, float) and not holds(
+            value if isinstance(value, int | float) else len(value), limit
+        ):
+            return words.format(limit)
+    return None
+
+
+def describe(branches: Iterable[Schema]) -> str:
+    """Say in a few words what fits any of these schemas."""
+    words, choices = [], []
+    for schema in branches:
+        if (own := choices_in(schema)) is not None:
+            choices += own
+        elif form := _form_in(schema):
+            words.append(form[1])
+        else:
+            words += [_KINDS.get(name, name) for name in types_in(schema)] or ["a value"]
+    return " or ".join(dict.fromkeys([_one_of(choices), *words] if choices else words))
+
+
+def listing(names: list[str], near: str = "") -> str:
+    """List names briefly. Of many, those most like `near` are shown."""
+    if len(names) <= _LISTED:
+        return ", ".join(map(shorten, names))
+    shown = dict.fromkeys(get_close_matches(shorten(near), names[:2000], 3) + names[: _LISTED - 3])
+    return f"{', '.join(map(shorten, shown))} and {len(names) - len(shown)} more"
+
+
+def shorten(text: str, limit: int = 64) -> str:
+    return text if len(text) <= limit else text[:limit] + "..."
+
+
+def _form_in(schema: Schema) -> tuple[re.Pattern[str], str] | None:
+    return _FORMS.get(schema.get("format", "")) or _FORMS.get(schema.get("pattern", ""))
+
+
+def _same(value: Any, choice: Any) -> bool:
+    return bool(value == choice) and isinstance(value, bool) == isinstance(choice, bool)
+
+
+def _one_of(choices: list[Any], value: Any = None) -> str:
+    texts = [to_json(choice).decode() for choice in choices]
+    return (
+        texts[0] if len(texts) == 1 else f"one of {listing(texts, value if isinstance(value, str) else '')}"
+    )

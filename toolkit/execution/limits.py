@@ -1,0 +1,95 @@
+"""What an executor shares with those that `using` makes from it: the count of runs, and sequential turns."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from threading import Lock
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from toolkit.errors import CallRefused
+from toolkit.execution.job import Job
+from toolkit.execution.store import ApprovalStore
+from toolkit.execution.waiters import Waiter
+
+if TYPE_CHECKING:
+    from toolkit.execution.workers import Work
+
+PATIENCE_SECONDS = (
+    10.0  # how long a call with no timeout waits for a sequential call that has overrun its own
+)
+_turns_held: ContextVar[tuple["Ledger", ...]] = ContextVar("toolkit_turns_held", default=())
+
+
+class Ledger:
+    _runs = 0
+    _store: ApprovalStore | None = None
+    _stragglers: tuple["Work", ...] = ()  # sequential calls that have had their answer, and still run
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._last_turn: dict[int, Work] = {}
+
+    def reset(self) -> None:
+        with self._lock:
+            self._runs = 0
+
+    def count(self, job: Job, max_calls: int | None) -> None:
+        """Count a run that is about to start, or refuse the job."""
+        with self._lock:
+            if job.reserved:
+                job.reserved = False
+            elif max_calls is None or self._runs < max_calls:
+                self._runs += 1
+            else:
+                limit = f"The limit of {max_calls} tool calls has been reached"
+                job.refusal = CallRefused(f"{limit}, so this call did not run. Answer with what you have.")
+
+    def reserve(self, job: Job, max_calls: int | None) -> None:
+        """Count a run ahead of its start, where there is room."""
+        with self._lock:
+            if job.can_run and (max_calls is None or self._runs < max_calls):
+                self._runs += 1
+                job.reserved = True
+
+    def release(self, job: Job) -> None:
+        """Give back a reservation that was not used."""
+        with self._lock:
+            if job.reserved:
+                job.reserved = False
+                self._runs = max(self._runs - 1, 0)
+
+    def default_store(self) -> ApprovalStore:
+        with self._lock:
+            self._store = self._store or ApprovalStore()
+            return self._store
+
+    @asynccontextmanager
+    async def turn(self, job: Job, waiter: Waiter, timeout: float | None) -> AsyncIterator[None]:
+        """Queue behind the earlier sequential calls, of any thread or loop."""
+        from toolkit.execution.workers import Work
+
+        # Calls made by the tool whose turn it is get their own queue, or they would wait for their maker.
+        held = _turns_held.get()
+        depth, mine = held.count(self), Work()
+        with self._lock:
+            earlier, self._last_turn[depth] = self._last_turn.get(depth), mine
+        token = _turns_held.set((*held, self))
+        try:
+            if earlier:
+                await waiter.wait(earlier)
+            deadline = monotonic() + (timeout or PATIENCE_SECONDS)
+            for work in self._stragglers:
+                if not await waiter.wait(work, max(deadline - monotonic(), 0)):
+                    job.refusal = CallRefused("An earlier call is still running, so this one did not run.")
+            yield
+        finally:
+            _turns_held.reset(token)
+            with self._lock:
+                self._stragglers = tuple(
+                    work for work in (*self._stragglers, job.work) if work and not work.done()
+                )
+            if earlier:
+                earlier.add_done_callback(lambda _: mine.end())  # still in order, if it gave up waiting
+            else:
+                mine.end()

@@ -1,0 +1,115 @@
+"""Runs a user's function in the right place, within its time limit."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from toolkit.define.targets import is_async
+from toolkit.errors import ToolTimeout
+from toolkit.execution.job import Job
+from toolkit.execution.rendering import Collected, collect
+from toolkit.execution.waiters import Waiter
+
+if TYPE_CHECKING:
+    from toolkit.execution.workers import Work
+
+_PLAIN = frozenset({str, dict, list, int, float, bool, type(None)})  # abstract classes are slow to ask
+_UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
+
+
+def is_lazy(value: Any) -> bool:
+    """Say whether a value still has some of the tool's work inside it."""
+    return type(value) not in _PLAIN and isinstance(value, (Awaitable, AsyncIterator, Iterator))
+
+
+def is_async_value(value: Any) -> bool:
+    return isinstance(value, Awaitable | AsyncIterator)
+
+
+def begin(job: Job, limit: int) -> Any:
+    """Do the sync part of a call. A generator is the tool's own code, so it is read in the same thread."""
+    value = job.tool.runner.call(job._arguments, job)
+    return read_generator(value, limit) if is_lazy(value) else value
+
+
+def read_generator(value: Any, limit: int) -> Any:
+    return collect(value, limit) if isinstance(value, Iterator) else value
+
+
+async def finish(value: Any, limit: int) -> Any:
+    """Do the async part of a call."""
+    while isinstance(value, Awaitable):
+        value = await value
+    if not isinstance(value, AsyncIterator):
+        return read_generator(value, limit)
+    collected = Collected()
+    async for item in value:
+        if not collected.add(item, limit):
+            if close := getattr(value, "aclose", None):
+                await close()
+            break
+    return collected
+
+
+async def run_apart(job: Job, waiter: Waiter, limit: int, timeout: float | None, pool: Any) -> Any:
+    """Run a tool that needs a thread, a task or a pool, and return its value."""
+    from toolkit.execution.workers import in_thread
+
+    watch = _Watch(job, waiter, timeout)
+    if pool is not None:
+        from toolkit.execution.pools import in_pool
+
+        return await watch.over(in_pool(pool, job, limit))
+    value = begin(job, limit) if job.tool.runner.is_async else await watch.over(in_thread(begin, job, limit))
+    return await watch.complete(value, limit) if is_lazy(value) else value
+
+
+def complete(job: Job, value: Any, waiter: Waiter, limit: int) -> Awaitable[Any]:
+    """Await or read what a tool returned, with no time limit."""
+    return _Watch(job, waiter, None).complete(value, limit)
+
+
+async def ask(function: Callable[..., Any], *arguments: Any, waiter: Waiter, quick: bool = False) -> Any:
+    """Call a hook, sync or async. Unless it is quick, a sync one is kept off the caller's event loop."""
+    watch = _Watch(Job("", None, None, None), waiter, None)
+    if waiter.is_async and not quick and not is_async(function):
+        from toolkit.execution.workers import in_thread
+
+        value = await watch.over(in_thread(function, *arguments))
+    else:
+        value = function(*arguments)
+    return await watch.complete(value, 0) if isinstance(value, Awaitable) else value
+
+
+class _Watch:
+    """Waits for the parts of one call, which share its time limit."""
+
+    def __init__(self, job: Job, waiter: Waiter, timeout: float | None) -> None:
+        self._job = job
+        self._waiter = waiter
+        self._timeout = timeout
+        self._start = monotonic()
+
+    def complete(self, value: Any, limit: int) -> Awaitable[Any]:
+        """Finish in the caller's own thread or task, where it can and there is no time limit."""
+        if (self._waiter.is_async and self._timeout is None) or not is_async_value(value):
+            return finish(value, limit)
+        return self.over(self._waiter.start_task(finish(value, limit)))
+
+    async def over(self, work: "Work") -> Any:
+        job, waiter, timeout = self._job, self._waiter, self._timeout
+        job.work = work
+        try:
+            ended = await waiter.wait(work, timeout and max(self._start + timeout - monotonic(), 0))
+        except BaseException:
+            job.cancel()
+            if work.is_task and waiter.is_async:
+                await waiter.wait(work)  # leaves no orphan
+            raise
+        if ended:
+            job.work = None
+            return work.outcome()
+        job.cancel()
+        stopped = work.is_task and await waiter.wait(work, _UNWIND_SECONDS)
+        fate = "It was cancelled, but may" if stopped else "The work may still finish, and may"
+        raise ToolTimeout(f"'{job.tool_name}' timed out after {timeout:g} s. {fate} have taken effect.")

@@ -1,0 +1,51 @@
+"""Database rows, NumPy values and pandas objects as plain data, without importing their packages."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+
+def as_data(value: Any) -> Any:
+    """Return a simpler form of the value, or the value itself where it is none of these."""
+    kind = type(value)
+    if (pandas := sys.modules.get("pandas")) and (data := _from_pandas(value, pandas)) is not value:
+        return data
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
+        # `tolist` would give times as nanoseconds, and 0.1 in 32 bits as 0.10000000149.
+        if value.dtype.kind == "f" and value.dtype.itemsize != 8:
+            return value.astype(str).astype(float).tolist()
+        return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
+    if hasattr(kind, "_fields") and isinstance(value, Iterable):  # named tuples, SQLAlchemy
+        return _row(value._fields, value)  # type: ignore[attr-defined]
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # sqlite3, asyncpg
+        names = list(value.keys())
+        return _row(names, value if len(set(names)) < len(names) else (value[name] for name in names))
+    return value
+
+
+def _from_pandas(value: Any, pandas: Any) -> Any:
+    if value is pandas.NaT or value is pandas.NA:
+        return None
+    if isinstance(value, pandas.DataFrame):
+        rows = list(value.itertuples(index=False, name=None))
+        return {"columns": value.columns, **_index(value), "data": rows}
+    if isinstance(value, pandas.Series):
+        return {"name": value.name, **_index(value), "data": value.tolist()}
+    if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+        return value.tolist()
+    if isinstance(value, pandas.Timestamp | pandas.Timedelta):
+        return value.isoformat()
+    return str(value) if isinstance(value, pandas.Period | pandas.Interval) else value
+
+
+def _index(table: Any) -> dict[str, Any]:
+    names = list(table.index.names)
+    return ({"index_names": names} if any(names) else {}) | {"index": table.index}
+
+
+def _row(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+    """A join may give two columns one name, and neither may be lost."""
+    row: dict[str, Any] = {}
+    for position, (name, value) in enumerate(zip(names, values, strict=True), 1):
+        row[f"{name}:{position}" if name in row else name] = value
+    return row

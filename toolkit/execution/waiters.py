@@ -1,0 +1,111 @@
+"""The executor's logic is written once, as coroutines. Sync and async callers differ only in how it waits.
+
+`Blocking` never suspends, so `run_now` takes such a coroutine to its end with no event loop.
+Threads and asyncio are imported on first use, since a lone call needs neither.
+"""
+
+from collections.abc import Coroutine
+from contextlib import suppress
+from threading import TIMEOUT_MAX
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asyncio import Future, Task
+
+    from toolkit.execution.workers import Work
+
+Step = Coroutine[Any, Any, Any]
+
+
+def run_now(step: Step) -> None:
+    for _ in step.__await__():
+        raise RuntimeError("A blocking step tried to suspend.")
+
+
+class Blocking:
+    is_async = False
+
+    def start(self, step: Step) -> "Work":
+        """Run a step of the executor's own logic beside the caller."""
+        from toolkit.execution.workers import in_thread
+
+        return in_thread(run_now, step)
+
+    def start_task(self, step: Step) -> "Work":
+        """Run a user's coroutine beside the caller."""
+        from toolkit.execution.workers import in_task
+
+        return in_task(step, None)
+
+    async def wait(self, work: "Work", timeout: float | None = None) -> bool:
+        """Wait until the work has ended or the time is up, and say whether it has ended."""
+        with suppress(TimeoutError):
+            work.result(timeout if timeout is None else min(timeout, TIMEOUT_MAX))
+        return work.done()
+
+    def is_interrupt(self, error: BaseException) -> bool:
+        """Say whether an exception is the caller's own wish to stop, which always propagates."""
+        return isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+    def for_batch(self) -> "Blocking":
+        return self
+
+
+class Awaiting(Blocking):
+    is_async = True
+
+    def __init__(self, caller: "Task[Any] | None" = None) -> None:
+        self._caller = caller
+
+    def start(self, step: Step) -> "Work":
+        from asyncio import get_running_loop
+
+        from toolkit.execution.workers import in_task
+
+        return in_task(step, get_running_loop())
+
+    start_task = start
+
+    async def wait(self, work: "Work", timeout: float | None = None) -> bool:
+        from asyncio import get_running_loop
+
+        if work.done():
+            return True
+        loop = get_running_loop()
+        woken = loop.create_future()
+
+        def wake(work: object) -> None:
+            if not woken.done():
+                loop.call_soon_threadsafe(_resolve, woken)
+
+        work.add_done_callback(wake)
+        timer = None if timeout is None else loop.call_later(timeout, _resolve, woken)
+        try:
+            await woken
+        finally:
+            if timer:
+                timer.cancel()
+        return work.done()
+
+    def is_interrupt(self, error: BaseException) -> bool:
+        from asyncio import CancelledError, current_task
+
+        task = self._caller or current_task()
+        return super().is_interrupt(error) or bool(
+            isinstance(error, CancelledError) and task and task.cancelling()
+        )
+
+    def for_batch(self) -> "Blocking":
+        from asyncio import current_task
+
+        return Awaiting(current_task())
+
+
+def _resolve(future: "Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+Waiter = Blocking
+BLOCKING = Blocking()
+AWAITING = Awaiting()
