@@ -1,0 +1,34 @@
+"""`toolkit call`: run one call as a model would, and print what the model would read."""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+from toolkit.cli.target import add_target, load_registry
+from toolkit.cli.terminal import complain, show
+from toolkit.context import ToolContext
+from toolkit.execution.executor import ToolExecutor
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument("name", metavar="NAME", help="the tool's name")
+    parser.add_argument(
+        "arguments", metavar="JSON", nargs="?", help="the arguments, or - to read them from stdin"
+    )
+    parser.add_argument("--approve", action="store_true", help="run the call even if it needs approval")
+
+
+def run(options: argparse.Namespace) -> int:
+    def approve(context: ToolContext[Any]) -> bool:
+        if not options.approve:
+            complain(f"'{context.tool_name}' needs approval. Add --approve to run it.")
+        return bool(options.approve)
+
+    executor = ToolExecutor(load_registry(options.target), approve=approve)
+    arguments = sys.stdin.read() if options.arguments == "-" else options.arguments
+    with redirect_stdout(sys.stderr):
+        result = executor.execute(options.name, arguments)
+    show(result.content)
+    return 0 if result.ok else 1
