@@ -5,8 +5,8 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from tests.benchmarks.harness import LIBRARIES, Job, require, time_calls
-from tests.benchmarks.workloads import time_corpus_calls
+from tests.benchmarks.harness import LIBRARIES, Job, require, time_calls, time_once
+from tests.benchmarks.workloads import define, read, shared_rows, time_corpus_calls
 
 SIZES = {"100 B": 100, "10 kB": 10_000, "1 MB": 1_000_000, "5 MB": 5_000_000}
 BOOKING = {"city": "Oslo", "nights": 2, "breakfast": True}
@@ -42,6 +42,19 @@ def count(text: str = "", seats: list[Seat] = []):  # noqa: B006
 
 def seats_of(size):
     return [{"row": 1 + number % 90, "letter": "A", "price": 19.5} for number in range(size // 40)]
+
+
+def first_call(library):
+    """Counts the work that a library puts off from registration to a tool's first call."""
+    rows = {name: row for name, row in shared_rows().items() if row["calls"]}
+    cases = [(name, json.dumps(row["calls"][0])) for name, row in rows.items()]
+    tools = define(library, rows)
+    library.register([book])
+    library.call("book", BOOKING)
+    seconds, texts = time_once(lambda: library.register(tools) and [library.call(*case) for case in cases])
+    for text, row in zip(texts, rows.values(), strict=True):
+        require(read(library, text).keys() == row["parameters"]["properties"].keys(), text)
+    return {"s": seconds / len(rows)}
 
 
 def booking(library, arguments):
@@ -124,6 +137,7 @@ def without(*names):
 CHECK_MODELS, USE_A_THREAD = without("toolregistry"), without("anthropic", "fastmcp")
 
 JOBS = [
+    Job("register a tool and call it once", first_call, fresh=True),
     Job("dict arguments", partial(time_corpus_calls, encode=dict)),
     Job("sync tool from async code", partial(time_corpus_calls, entry="acall"), USE_A_THREAD),
     Job("valid call, text result", partial(booking, arguments=BOOKING)),
