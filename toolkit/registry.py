@@ -22,6 +22,7 @@ class ToolRegistry:
     def __init__(self, tools: Iterable[object] = ()) -> None:
         self._tools: dict[str, Tool] = {}
         self._lock = threading.Lock()
+        self._watchers: dict[object, Callable[[], object]] = {}
         for tool in tools:
             self.register(tool)
 
@@ -33,6 +34,7 @@ class ToolRegistry:
             if earlier := self._tools.get(tool.name):
                 tool = _succeed(earlier, tool, given)
             self._tools[tool.name] = tool
+        self._announce()
         return tool
 
     def unregister(self, name: str) -> None:
@@ -40,10 +42,26 @@ class ToolRegistry:
             removed = self._tools.pop(name, None)
         if not removed:
             raise self._unknown(name)
+        self._announce()
 
     def clear(self) -> None:
         with self._lock:
             self._tools.clear()
+        self._announce()
+
+    def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
+        """Call `callback()` after every change, in the thread that made it. Return what stops the calls."""
+        key = object()
+        self._watchers[key] = callback
+
+        def stop() -> None:
+            self._watchers.pop(key, None)
+
+        return stop
+
+    def _announce(self) -> None:
+        for callback in self._watchers.copy().values():
+            callback()
 
     def __getitem__(self, name: str) -> Tool:
         if tool := self._tools.get(name):
