@@ -1,24 +1,24 @@
 """`Tool`: the frozen result of a definition, whatever it was made from."""
 
-import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 from pydantic_core import to_jsonable_python
 
 from toolkit.context import ToolContext
 from toolkit.define.contract import Contract, Schema
 from toolkit.define.hints import signature_of
+from toolkit.define.names import NAME_PATTERN, is_name
+from toolkit.define.names import fit_names as fit_names
 from toolkit.define.signatures import Reading
 from toolkit.define.targets import Runner, location_of, read_target
 from toolkit.errors import Problem, ToolDefinitionError
 
-NAME_PATTERN = "[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
-_is_name = re.compile(NAME_PATTERN).fullmatch
 _OPTIONS = "__tool_options__"
 
+Document = Mapping[str, Any] | str  # a JSON object, or its text
 Question = Callable[[ToolContext[Any]], bool | Awaitable[bool]]
 
 
@@ -58,6 +58,22 @@ class Tool:
             except TypeError:
                 return True
         return False
+
+
+def remote_tool(
+    name: str,
+    description: str | None,
+    parameters: Document | None,
+    function: Callable[..., Any],
+    **options: Unpack[ToolOptions],
+) -> Tool:
+    """As `Tool.from_schema`, for a tool that runs on a server: the defaults are the server's to apply."""
+    from toolkit.define.foreign import ForeignContract
+    from toolkit.define.receivers import Receiver
+
+    [name] = fit_names([name])
+    contract = ForeignContract(name, parameters, fill_defaults=False)
+    return make_tool(Tool(name, description or "", contract, Receiver(name, function)), {**options})
 
 
 def make_tool(source: Any, options: dict[str, Any]) -> Tool:
@@ -107,7 +123,7 @@ def _check(options: dict[str, Any]) -> list[Problem]:
     """List the faults of the options, and put the tags in their stored form."""
     name, timeout, approval = options["name"], options.get("timeout"), options.get("requires_approval", False)
     problems = []
-    if not (isinstance(name, str) and _is_name(name)):
+    if not (isinstance(name, str) and is_name(name)):
         problems.append(
             Problem(f"Tool name {name!r} is not valid.", f"Pass a name= that matches {NAME_PATTERN}.")
         )

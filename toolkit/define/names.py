@@ -1,0 +1,27 @@
+"""The names that every provider accepts, and how a name from outside becomes one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from zlib import crc32
+
+NAME_PATTERN = "[A-Za-z_][A-Za-z0-9_-]{0,63}"
+is_name = re.compile(NAME_PATTERN).fullmatch
+
+
+def fit_names(names: Sequence[str]) -> list[str]:
+    """Make names fit the pattern, and differ. The order of the names does not change what each one gets."""
+    plain = [re.sub(r"[^\w-]|^(?=[\d-])|^$", "_", name, flags=re.ASCII) for name in names]
+    uses = Counter(plain)
+    given: set[str] = set()
+    fitted = list(plain)
+    for index in sorted(range(len(names)), key=lambda index: (not is_name(names[index]), names[index])):
+        name, stem = names[index], plain[index]
+        keeps_stem = is_name(stem) and name.isascii() and (stem == name or uses[stem] == 1)
+        if not keeps_stem or stem in given:
+            number = crc32(ascii(name).encode())
+            while (suffixed := f"{stem[:55]}_{number % 2**32:08x}") in given or suffixed in uses:
+                number += 1
+            fitted[index] = suffixed
+        given.add(fitted[index])
+    return fitted
