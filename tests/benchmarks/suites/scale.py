@@ -7,7 +7,6 @@ import json
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 from tests import corpus
 from tests.benchmarks import workloads
@@ -88,22 +87,24 @@ def command(library, action):
     source, tools = corpus.module_source(rows, **workloads.style_for(library)), ", ".join(rows)
     if name_of(library) == "toolkit":
         source += f"from toolkit import register_tool\nfor tool in [{tools}]:\n    register_tool(tool)\n"
+        module = "toolkit"
         words = {"schema": ["schema"], "call": ["call", name, json.dumps(arguments)]}
     else:
         source += f"from fastmcp import FastMCP\nmcp = FastMCP(tools=[{tools}])\n"
+        module = "fastmcp.cli"
         words = {"schema": ["list", "--json"], "call": ["call", name, "--input-json", json.dumps(arguments)]}
     verb, *rest = words[action]
     expected = rows if action == "schema" else arguments
     with workloads.program(source) as path:
-        script = Path(sys.executable).with_name(name_of(library))
         return time_command(
-            [script, verb, path, *rest], lambda out: all(f'"{key}"' in out for key in expected)
+            [sys.executable, "-m", module, verb, path, *rest],
+            lambda out: all(f'"{key}"' in out for key in expected),
         )
 
 
 JOBS = [
     *(
-        Job(f"register {count:,} tools", partial(many_tools, count=count), fresh=True, once=count >= 1000)
+        Job(f"registry of {count:,}", partial(many_tools, count=count), fresh=True, once=count >= 1000)
         for count in [1, 100, 1000, 10_000]
     ),
     *(
