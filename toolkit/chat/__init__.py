@@ -1,0 +1,5 @@
+"""A conversation with a model that may call tools."""
+
+from toolkit.chat.client import ChatClient
+
+__all__ = ["ChatClient"]

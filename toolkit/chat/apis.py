@@ -1,0 +1,165 @@
+"""What differs between the three APIs that `ChatClient` speaks. The sync and async SDKs share all of it."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+from toolkit.providers.wire import Json
+
+ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
+
+
+class Turn(NamedTuple):
+    """What the model said. `messages` is empty where the API would not take the turn back."""
+
+    messages: list[Json]
+    text: str
+    goes_on: bool = False
+
+
+class Exchange(ABC):
+    """One request and its reply."""
+
+    package: ClassVar[str] = "openai"
+    client_class: ClassVar[str] = "OpenAI"
+    no_tools: ClassVar[object] = "none"
+
+    reply: Any = None  # stays None if a stream ends early
+
+    @abstractmethod
+    def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
+        """Return what the SDK does: a reply or a stream to enter, or an awaitable of either."""
+
+    @abstractmethod
+    def receive(self, event: Any) -> str | None:
+        """Take in one event of a stream, and return its text."""
+
+    @abstractmethod
+    def turn(self) -> Turn: ...
+
+
+class ChatCompletions(Exchange):
+    _state: Any = None
+
+    def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
+        if system:
+            messages = [{"role": "system", "content": system}, *messages]
+        if stream:
+            from openai.lib.streaming.chat import ChatCompletionStreamState
+
+            # The SDK's stream() would raise on a reply that was cut off.
+            self._state = ChatCompletionStreamState()
+        return client.chat.completions.create(messages=messages, stream=stream, **request)
+
+    def receive(self, event: Any) -> str | None:
+        if not event.choices:  # usage, or Azure's filter results
+            return None
+        self._state.handle_chunk(event)
+        snapshot = self._state.current_completion_snapshot
+        if snapshot.choices[0].finish_reason:
+            self.reply = snapshot
+        choice = event.choices[0]
+        return None if choice.index else choice.delta.content or choice.delta.refusal
+
+    def turn(self) -> Turn:
+        if not self.reply.choices:
+            raise RuntimeError(f"The reply has no choices: {_plain(self.reply)}")
+        said = self.reply.choices[0].message
+        message = _plain(said, ADDED_BY_ACCUMULATOR)
+        if self._state:  # it also fills in nulls, and joins a role that every chunk repeats
+            message = {key: value for key, value in message.items() if value is not None or key == "content"}
+            message["role"] = "assistant"
+        for call in message.get("tool_calls") or ():
+            _keep_readable(call.get("function", {}))
+        text = said.content or said.refusal or ""
+        if not isinstance(text, str):  # Mistral's reasoning models send parts
+            text = "".join(part.get("text", "") for part in message["content"])
+        if not said.tool_calls:  # the API rejects an empty list, and a turn with neither calls nor content
+            message.pop("tool_calls", None)
+            message["content"] = message.get("content") or text
+        return Turn([message] if text or said.tool_calls else [], text)
+
+
+class Responses(Exchange):
+    def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
+        self._items: list[Any] = []
+        defaults = {"instructions": system} if system else {}
+        return client.responses.create(input=messages, stream=stream, **defaults | request)
+
+    def receive(self, event: Any) -> str | None:
+        match event.type:
+            case "response.output_text.delta" | "response.refusal.delta":
+                return str(event.delta)
+            case "response.output_item.done":
+                self._items.append(event.item)
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self.reply = event.response
+                if len(self._items) >= len(
+                    self.reply.output or ()
+                ):  # only these are sure to hold the reasoning
+                    self.reply.output = self._items
+            case "error":
+                raise RuntimeError(f"The response failed: {event.message}")
+        return None
+
+    def turn(self) -> Turn:
+        if self.reply.error:
+            raise RuntimeError(f"The response failed: {self.reply.error.message}")
+        items = [_plain(item) for item in self.reply.output]
+        while items and items[-1]["type"] == "reasoning":  # the API rejects reasoning that led to nothing
+            items.pop()
+        for item in items:
+            if item["type"] == "function_call":
+                _keep_readable(item)
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        return Turn(items, "".join(part.get("text") or part.get("refusal") or "" for part in parts))
+
+
+class Messages(Exchange):
+    package = "anthropic"
+    client_class = "Anthropic"
+    no_tools: ClassVar[object] = {"type": "none"}
+
+    def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
+        defaults: Json = {"max_tokens": 8192, "system": system} if system else {"max_tokens": 8192}
+        method = client.messages.stream if stream else client.messages.create
+        return method(messages=messages, **defaults | request)
+
+    def receive(self, event: Any) -> str | None:
+        if event.type == "message_stop":
+            self.reply = event.message
+        return event.text if event.type == "text" else None
+
+    def turn(self) -> Turn:
+        blocks = [_plain(block, {"parsed_output"}) for block in self.reply.content]
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        # The API rejects a blank text block, and a turn that is empty or ends in thought.
+        blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.pop()
+        messages = [{"role": "assistant", "content": blocks}] if blocks else []
+        return Turn(messages, text, goes_on=self.reply.stop_reason == "pause_turn")
+
+
+def _keep_readable(call: Json) -> None:
+    """Wrap arguments that are not JSON: llama.cpp rejects every request whose history holds such."""
+    if isinstance(text := call.get("arguments"), str):
+        try:
+            json.loads(text)
+        except (ValueError, RecursionError):
+            call["arguments"] = json.dumps({"invalid_json": text} if text.strip() else {})
+
+
+def _plain(model: Any, exclude: object = None) -> Json:
+    """Return an SDK object as the JSON data that the server sent."""
+    data: Json = model.model_dump(
+        mode="json", by_alias=True, exclude_unset=True, exclude=exclude, warnings=False
+    )
+    return data
+
+
+APIS: dict[str, type[Exchange]] = {
+    "openai": ChatCompletions,
+    "openai-responses": Responses,
+    "anthropic": Messages,
+}

@@ -1,0 +1,203 @@
+"""A thin loop on the official SDKs: ask the model, run its calls, and ask again."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import AsyncExitStack
+from importlib import import_module
+from typing import Any
+
+from toolkit.chat.apis import APIS, Exchange
+from toolkit.context import ToolContext
+from toolkit.errors import ApprovalRequired, InvalidApproval, needs_extra
+from toolkit.execution.executor import Approvals, ToolExecutor
+from toolkit.messages import ToolCall, ToolResult
+from toolkit.providers import format_results, parse_calls
+from toolkit.providers.wire import Json, get
+
+NOT_APPROVED = "Error: This call did not run, because an approval that it was waiting for was not given."
+INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
+NO_MORE_ROUNDS = "Error: This call did not run, because the limit on rounds of calls was reached."
+
+
+class ChatClient:
+    """One conversation with a model that may call the executor's tools.
+
+    `messages` is the history: plain JSON data in the provider's format, without the system prompt. Whatever
+    ends a call of `chat`, the history stays valid and keeps the results of the tools that ran.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        provider: str = "openai",
+        executor: ToolExecutor | None = None,
+        system: str | None = None,
+        max_rounds: int = 10,
+        base_url: str | None = None,
+        client: Any = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> None:
+        if provider not in APIS:
+            raise ValueError(f"Unknown provider {provider!r}. ChatClient has {', '.join(map(repr, APIS))}.")
+        if max_rounds < 0:
+            raise ValueError(f"max_rounds must be 0 or more, not {max_rounds}.")
+        if client is not None and base_url is not None:
+            raise ValueError("Pass client or base_url, not both: a client has its own base URL.")
+        self.model = model
+        self.provider = provider
+        self.executor = ToolExecutor() if executor is None else executor
+        self.system = system
+        self.max_rounds = max_rounds
+        self.on_text = on_text
+        self.messages: list[dict[str, Any]] = []
+        self._api = APIS[provider]
+        self._base_url = base_url
+        self._client = client
+        if client is None:
+            with needs_extra("chat"):
+                self._sdk = import_module(self._api.package)
+        self._context: object = None
+        self._request: Json = {}
+        self._rounds = 0
+        self._paused: tuple[list[ToolCall], list[Json]] | None = None  # the calls, and their stand-in results
+
+    def chat(self, text: str, *, context: object = None, **request: Any) -> str:
+        """Say `text`, and return the model's answer. `context` is for the tools, `request` for the SDK."""
+        return _run_through(self._start(text, context, request, is_async=False))
+
+    async def achat(self, text: str, *, context: object = None, **request: Any) -> str:
+        """The async twin of `chat`."""
+        return await self._start(text, context, request, is_async=True)
+
+    def resume(self, approvals: Approvals = None) -> str:
+        """Go on after `ApprovalRequired`, an error or an interrupt, with the last `context` and `request`."""
+        return _run_through(self._resume(approvals, is_async=False))
+
+    async def aresume(self, approvals: Approvals = None) -> str:
+        """The async twin of `resume`."""
+        return await self._resume(approvals, is_async=True)
+
+    async def _start(self, text: str, context: object, request: Json, is_async: bool) -> str:
+        if ours := sorted(request.keys() & {"messages", "input", "stream"}):
+            raise TypeError(f"ChatClient sets {ours[0]!r} itself. Use its `messages` and `on_text`.")
+        async with AsyncExitStack() as stack:
+            client = await self._connect(stack, is_async)
+            self._context, self._request, self._rounds, self._paused = context, request, 0, None
+            return await self._converse(client, [{"role": "user", "content": text}], is_async)
+
+    async def _resume(self, approvals: Approvals, is_async: bool) -> str:
+        calls, stand_ins = self._paused or ([], [])
+        paused = bool(calls) and self.messages[-len(stand_ins) :] == stand_ins  # `messages` may be another's
+        if not paused and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
+            raise ValueError("There is nothing to resume: no call is waiting.")
+        async with AsyncExitStack() as stack:
+            client = await self._connect(stack, is_async)
+            if paused:
+                del self.messages[-len(stand_ins) :]
+                await self._run(calls, approvals, is_async)
+            return await self._converse(client, [], is_async)
+
+    async def _converse(self, client: Any, unsent: list[Json], is_async: bool) -> str:
+        """The loop. `unsent` joins the history with the first reply, so a failed request leaves no trace."""
+        while True:
+            last = self._rounds >= self.max_rounds
+            exchange = await self._ask(client, [*self.messages, *unsent], self._options(last), is_async)
+            turn, calls = exchange.turn(), parse_calls(exchange.reply, self.provider)
+            self.messages += unsent + turn.messages
+            unsent = []
+            if last or not (calls or turn.goes_on):
+                self._record(
+                    [_failure(call, NO_MORE_ROUNDS) for call in calls]
+                )  # some servers call regardless
+                return turn.text
+            self._rounds += 1
+            await self._run(calls, None, is_async)
+
+    def _options(self, last: bool) -> Json:
+        options = {"model": self.model, **self._request}
+        if "tools" not in options and (tools := self.executor.registry.schemas(self.provider)):
+            options["tools"] = tools
+        choice = options.get("tool_choice")
+        if last and options.get("tools"):  # the tools stay, since the history speaks of them
+            options["tool_choice"] = self._api.no_tools
+        elif self._rounds and get(choice, "type", choice) in ("required", "function", "any", "tool"):
+            del options["tool_choice"]  # a call forced in every round would never let the model answer
+        return options
+
+    async def _connect(self, stack: AsyncExitStack, is_async: bool) -> Any:
+        if self._client is None:  # a new one each time, since an async client is tied to its event loop
+            name = f"Async{self._api.client_class}" if is_async else self._api.client_class
+            return await _enter(stack, getattr(self._sdk, name)(base_url=self._base_url), is_async)
+        if inspect.iscoroutinefunction(getattr(self._client, "close", None)) != is_async:
+            use = "chat() and resume()" if is_async else "achat() and aresume()"
+            raise TypeError(f"With a client of type {type(self._client).__name__}, use {use}.")
+        return self._client
+
+    async def _ask(self, client: Any, messages: list[Json], options: Json, is_async: bool) -> Exchange:
+        exchange, on_text = self._api(), self.on_text
+        answer = exchange.send(client, self.system, messages, on_text is not None, options)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if on_text is None:
+            exchange.reply = answer
+            return exchange
+        async with AsyncExitStack() as stack:
+            events = await _enter(stack, answer, is_async)
+            while (event := await anext(events, None) if is_async else next(events, None)) is not None:
+                if text := exchange.receive(event):
+                    on_text(text)
+        if exchange.reply is None:
+            raise ConnectionError("The stream ended before the model's reply did.")
+        return exchange
+
+    async def _run(self, calls: list[ToolCall], approvals: Approvals, is_async: bool) -> None:
+        """Run the calls, and give each a result in the history, whatever happens."""
+        started: dict[str | None, ToolResult | None] = {}
+
+        def keep(ctx: ToolContext[Any]) -> Generator[None, ToolResult, ToolResult]:
+            started[ctx.call_id] = None
+            result = started[ctx.call_id] = yield
+            return result
+
+        self._paused = None
+        # Outermost, so that it keeps what the model would have seen.
+        executor = self.executor.using(middleware=(keep, *self.executor.middleware))
+        try:
+            if is_async:
+                results = await executor.aexecute_all(calls, context=self._context, approvals=approvals)
+            else:
+                results = executor.execute_all(calls, context=self._context, approvals=approvals)
+        except BaseException as error:
+            # A tool that runs another executor can raise these too, and its batch must not run again.
+            if isinstance(error, ApprovalRequired | InvalidApproval) and not started:
+                self._paused = calls, self._record([_failure(call, NOT_APPROVED) for call in calls])
+            else:
+                uses = Counter(call.id for call in calls)  # a shared id cannot say whose result it is
+                known = {id: result for id, result in started.copy().items() if uses[id] == 1}
+                self._record([known.get(call.id) or _failure(call, INTERRUPTED) for call in calls])
+            raise
+        self._record(results)
+
+    def _record(self, results: list[ToolResult]) -> list[Json]:
+        messages = format_results(results, self.provider)
+        self.messages += messages
+        return messages
+
+
+def _failure(call: ToolCall, text: str) -> ToolResult:
+    return ToolResult(call.id, call.name, text, ok=False)
+
+
+async def _enter(stack: AsyncExitStack, manager: Any, is_async: bool) -> Any:
+    return await stack.enter_async_context(manager) if is_async else stack.enter_context(manager)
+
+
+def _run_through(conversation: Coroutine[Any, Any, str]) -> str:
+    """Run the loop without an event loop: with a sync client, nothing in it ever suspends."""
+    try:
+        conversation.send(None)
+    except StopIteration as done:
+        return str(done.value)
+    raise TypeError("This client is async. Use achat() and aresume().")
