@@ -1,0 +1,90 @@
+"""`toolkit serve`: offer the tools to MCP clients, on stdio or over HTTP on loopback."""
+
+import argparse
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import redirect_stdout
+from typing import Any
+
+from toolkit.cli.target import add_target, load_registry
+from toolkit.cli.terminal import UsageError, complain
+from toolkit.execution.arguments import MAX_CHARS
+from toolkit.execution.executor import ToolExecutor
+from toolkit.execution.running import ask
+from toolkit.execution.waiters import AWAITING
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument(
+        "--http", metavar="PORT", type=int, help="listen on 127.0.0.1 instead of stdio; 0 picks a free port"
+    )
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="the time that a call may take")
+
+
+def run(options: argparse.Namespace) -> int:
+    from toolkit.integrations.mcp import create_server
+
+    if not (options.timeout is None or options.timeout > 0):
+        raise UsageError("--timeout must be a positive number of seconds.")
+    wire = _Wire() if options.http is None else None  # before the target can print or start a process
+    server = create_server(ToolExecutor(load_registry(options.target), timeout=options.timeout))
+    if wire:
+        with redirect_stdout(sys.stderr):
+            asyncio.run(_serve_stdio(server, wire))
+    else:
+        _serve_http(server, options.http)
+    return 0
+
+
+class _Wire:
+    """Takes stdin and stdout for good. All other code, and any child, reads nothing and writes to stderr.
+
+    The SDK's own streams would do that only once serving starts, and their threads would outlast Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        self._input = os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False)
+        self._output = os.fdopen(os.dup(1), "w", 1, encoding="utf-8", newline="\n", closefd=False)
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await ask(self._input.readline, waiter=AWAITING):
+            yield line
+
+    async def write(self, line: str) -> None:
+        await ask(self._output.write, line, waiter=AWAITING)
+
+    async def flush(self) -> None:
+        """Each line flushes itself."""
+
+
+async def _serve_stdio(server: Any, wire: Any) -> None:
+    from mcp.server.stdio import stdio_server
+
+    try:
+        async with stdio_server(wire, wire) as streams:
+            await server.run(*streams, server.create_initialization_options())
+    except* BrokenPipeError:
+        pass  # the client has gone
+
+
+def _serve_http(server: Any, port: int) -> None:
+    import uvicorn
+
+    host = "127.0.0.1"  # for which the SDK checks each request's Host and Origin
+    try:
+        listener = socket.create_server((host, port))
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"Cannot listen on port {port}: {error}") from error
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # JSON may take six bytes for a character, and the executor has the clearer refusal.
+        app = server.streamable_http_app(host=host, max_request_body_size=6 * MAX_CHARS)
+        complain(f"serving at http://{host}:{listener.getsockname()[1]}/mcp")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
