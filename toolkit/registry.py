@@ -4,7 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from toolkit.define.targets import location_of
 from toolkit.errors import Problem, ToolDefinitionError, UnknownToolError
@@ -12,12 +12,19 @@ from toolkit.messages import Arguments
 from toolkit.providers import format_tools
 from toolkit.tool import Question, Tool, ToolOptions, as_names, make_tool, remember
 
+if TYPE_CHECKING:
+    from toolkit.search import Index
+
 Target = TypeVar("Target", bound=Callable[..., Any])
 _LISTED_NAMES = 8
+_NAMESPACE = "functions."  # of OpenAI's prompt; some models put it before a tool's name
 
 
 class ToolRegistry:
     """Tools by name, in the order of their registration. It is safe to share between threads."""
+
+    _index: "Index | None" = None  # made at the first search
+    _snapshot: dict[str, Tool] | None = None  # of the tools, for the index; each change drops it
 
     def __init__(self, tools: Iterable[object] = ()) -> None:
         self._tools: dict[str, Tool] = {}
@@ -34,12 +41,14 @@ class ToolRegistry:
             if earlier := self._tools.get(tool.name):
                 tool = _succeed(earlier, tool, given)
             self._tools[tool.name] = tool
+            self._snapshot = None
         self._announce()
         return tool
 
     def unregister(self, name: str) -> None:
         with self._lock:
             removed = self._tools.pop(name, None)
+            self._snapshot = None
         if not removed:
             raise self._unknown(name)
         self._announce()
@@ -47,6 +56,7 @@ class ToolRegistry:
     def clear(self) -> None:
         with self._lock:
             self._tools.clear()
+            self._snapshot = None
         self._announce()
 
     def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
@@ -104,10 +114,29 @@ class ToolRegistry:
             and unwanted.isdisjoint(tool.tags)
         )
 
+    def search(self, query: str, limit: int = 5) -> list[Tool]:
+        """Find tools by the words of their names, descriptions and parameters, best match first."""
+        from toolkit.search import Index
+
+        if limit < 0:
+            raise ValueError("'limit' must not be negative.")
+        with self._lock:
+            index = self._index = self._index or Index()
+            snapshot = self._snapshot = self._snapshot or self._tools.copy()
+        return index.search(snapshot, query, limit)
+
+    def searchable(self, always: Iterable[str] = ()) -> "ToolRegistry":
+        """Return a view that offers the `always` tools, and the rest by `search_tools` and `call_tool`."""
+        return _Searchable(self.catalog, always)
+
+    @property
+    def catalog(self) -> "ToolRegistry":
+        """The registry of all that can run: this one, or the one behind a searchable view."""
+        return self
+
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         """Find the tool that a model's call means, with the arguments meant for it."""
-        # Some models put the namespace of OpenAI's prompt before the name.
-        tool = self._tools.get(name) or self._tools.get(name.removeprefix("functions."))
+        tool = self._tools.get(name) or self._tools.get(name.removeprefix(_NAMESPACE))
         if not tool:
             raise self._unknown(name)
         return tool, arguments
@@ -124,6 +153,55 @@ class ToolRegistry:
             nearest = get_close_matches(name, names, 3) or get_close_matches(name, names, 3, 0)
             advice = f"The nearest names are: {', '.join(nearest)}."
         return UnknownToolError(f"There is no tool named {name!r}. {advice}")
+
+
+class _Searchable(ToolRegistry):
+    """Offers a short, fixed list. It keeps no tools of its own, so it follows its catalog."""
+
+    def __init__(self, catalog: ToolRegistry, always: Iterable[str]) -> None:
+        from toolkit.search import CALL_TOOL, search_tool
+
+        self._catalog, self._lock, self._watchers = catalog, catalog._lock, catalog._watchers
+        self._always = [catalog[name].name for name in as_names(always)]
+        self._own = {tool.name: tool for tool in (search_tool(catalog.search), CALL_TOOL)}
+        if taken := [name for name in self._own if name in catalog]:
+            problem = Problem(f"Tool '{taken[0]}' has a name that searchable() needs.", "Pass another name=.")
+            raise ToolDefinitionError(problem)
+
+    @property
+    def catalog(self) -> ToolRegistry:
+        return self._catalog
+
+    @property
+    def _tools(self) -> dict[str, Tool]:  # type: ignore[override]
+        return {name: tool for name in self._always if (tool := self._catalog._tools.get(name))} | self._own
+
+    def register(self, target: object, *, name: str | None = None, **options: Unpack[ToolOptions]) -> Tool:
+        return self._catalog.register(target, name=name, **options)
+
+    def unregister(self, name: str) -> None:
+        self._catalog.unregister(name)
+
+    def clear(self) -> None:
+        self._catalog.clear()
+
+    def search(self, query: str, limit: int = 5) -> list[Tool]:
+        return self._catalog.search(query, limit)
+
+    def select(self, names: Iterable[str] | None = None, **filters: Iterable[str] | None) -> ToolRegistry:
+        """Filter the catalog too, or `call_tool` would still reach what was left out."""
+        chosen = ToolRegistry([*self._catalog, *self._own.values()]).select(names, **filters)
+        real = ToolRegistry(tool for tool in chosen if tool.name not in self._own)
+        return real if len(real) == len(chosen) else real.searchable(it for it in self._always if it in real)
+
+    def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
+        from toolkit.search import CALL_TOOL, open_call
+
+        tool = self._own.get(name.removeprefix(_NAMESPACE))
+        if tool is CALL_TOOL:
+            name, arguments = open_call(arguments)
+            tool = self._own.get(name) if name != tool.name else None  # no call_tool within a call_tool
+        return (tool, arguments) if tool else self._catalog.resolve(name, arguments)
 
 
 def _succeed(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
