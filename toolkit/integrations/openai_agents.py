@@ -1,0 +1,40 @@
+"""An executor's tools as tools of the OpenAI Agents SDK."""
+
+from functools import partial
+from typing import Any
+
+from toolkit.errors import needs_extra
+from toolkit.execution.executor import ToolExecutor
+from toolkit.integrations.bridge import Bridge
+from toolkit.messages import ToolCall
+from toolkit.providers.wire import data_url, sendable
+
+with needs_extra("openai-agents"):
+    from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
+    from agents.tool_context import ToolContext
+
+
+def to_openai_agents(executor: ToolExecutor) -> list[Tool]:
+    """Return the value for `Agent(tools=...)`. A tool's `ctx.data` is the run's `context`."""
+    bridge = Bridge(executor)
+    return [
+        FunctionTool(
+            tool.name,
+            tool.description,
+            tool.parameters,
+            partial(_invoke, bridge, tool.name),
+            strict_json_schema=False,  # the SDK would make every parameter required, and refuse a dict
+        )
+        for tool in executor.registry
+    ]
+
+
+async def _invoke(bridge: Bridge, name: str, run: ToolContext[Any], arguments: str) -> object:
+    batch = id(run.usage)  # the one object that all calls of a run share, and no other run
+    text, images = sendable(
+        await bridge.acall(ToolCall(name, arguments, run.tool_call_id), run.context, batch)
+    )
+    if not images:
+        return text
+    words = [ToolOutputText(text=text)] if text else []
+    return [*words, *(ToolOutputImage(image_url=data_url(image)) for image in images)]
