@@ -42,8 +42,9 @@ class References:
 
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._anchors = {node["$anchor"]: node for node in subschemas(root) if "$anchor" in node}
+        self._anchors = {str(node["$anchor"]): node for node in subschemas(root) if "$anchor" in node}
         self._types: dict[str, frozenset[str]] = {}
+        self._known_tags: dict[int, dict[str, str]] = {}
 
     def target(self, ref: str) -> Any:
         """Return the schema that `ref` points to. One that is out of sight could be anything: True."""
@@ -81,6 +82,25 @@ class References:
                 self._types[ref] = self.types(self.target(ref))
             kinds &= self._types[ref]
         return kinds
+
+    def overlap(self, branches: list[Any]) -> bool:
+        """Tell whether a union has two arrays, or two objects that no constant tells apart."""
+        if sum("array" in self.types(branch) for branch in branches) > 1:
+            return True
+        tags = [self._tags(branch) for branch in branches if "object" in self.types(branch)]
+        return len(tags) > 1 and not any(
+            len({each.get(key) for each in tags} - {None}) == len(tags) for key in min(tags, key=len)
+        )
+
+    def _tags(self, node: Json) -> dict[str, str]:
+        node = self.target(node["$ref"]) if "$ref" in node else node
+        if id(node) not in self._known_tags:
+            fields = [
+                (key, field) for key, field in node.get("properties", {}).items() if isinstance(field, dict)
+            ]
+            choices = {key: [f["const"]] if "const" in f else f.get("enum", ()) for key, f in fields}
+            self._known_tags[id(node)] = {key: repr(each) for key, each in choices.items() if len(each) == 1}
+        return self._known_tags[id(node)]
 
 
 def keep_definitions_apart(tool: str, schema: Json, offered: dict[str, str]) -> None:

@@ -58,13 +58,15 @@ class _Rewrite:
         self.names: dict[str, str] = {}  # by $ref
         self.definitions: dict[str, Json | Exception | None] = {}  # by name; None while under way
         self.quoted: list[str] = []  # the $refs that descriptions mention
+        self.texts = 0  # goes up at each value that is offered as JSON text
+        self.texts_in: dict[str, bool] = {}  # by $ref
 
     def root(self) -> Json:
         node = self.schema
-        if "$ref" in node and "properties" not in node:
+        if "$ref" in node and not node.get("properties"):
             target = self.references.target(node["$ref"])
             if isinstance(target, dict):
-                node = target | {key: value for key, value in node.items() if key != "$ref"}
+                node = target | {key: value for key, value in node.items() if key != "$ref" and value != {}}
         rest = _meaningful(node)
         rest.pop("type", None)
         strict = self.describe(self.object(rest, root=True), rest)
@@ -90,6 +92,7 @@ class _Rewrite:
         if containers := sorted(kinds & CONTAINERS):
             words.append(f"Write the JSON {' or '.join(containers)} as a string.")
             kinds = kinds - CONTAINERS | {"string"}
+            self.texts += 1
         words.append(f"JSON Schema: {self.quote(rest)}")
         return _any_of([{"type": kind} for kind in sorted(kinds)]) | {"description": _join(words)}
 
@@ -108,9 +111,14 @@ class _Rewrite:
             return self.describe(self.reference(rest.pop(keyword)), rest)
         if keyword not in ("allOf", "anyOf", "oneOf"):
             raise Unsayable
-        return self.describe(
-            _any_of([self.say(each) for each in rest.pop(keyword) if each is not False]), rest
-        )
+        return self.describe(self.union(rest.pop(keyword)), rest)
+
+    def union(self, branches: list[Any]) -> Json:
+        texts = self.texts
+        strict = _any_of([self.say(branch) for branch in branches if branch is not False])
+        if self.texts > texts and self.references.overlap(branches):
+            raise Unsayable  # JSON text inside one branch could pass for a string inside another
+        return strict
 
     def by_type(self, rest: Json) -> list[Json]:
         """Return one branch for each JSON type that the schema names."""
@@ -176,10 +184,13 @@ class _Rewrite:
             while name in self.definitions:
                 name += f"_{len(self.names)}"
             self.names[ref], self.definitions[name] = name, None
+            texts = self.texts
             try:
                 self.definitions[name] = self.say(self.references.target(ref))
             except (Unsayable, Recursive) as error:
                 self.definitions[name] = error
+            self.texts_in[ref] = self.texts > texts
+        self.texts += self.texts_in.get(ref, False)
         definition = self.definitions[self.names[ref]]
         if isinstance(definition, Exception):
             raise definition.with_traceback(None)
