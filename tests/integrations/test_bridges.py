@@ -18,9 +18,12 @@ import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import StateGraph
+from langgraph.prebuilt import ToolNode
 from pydantic_ai.models.function import FunctionModel
 
 from tests.tools import documented, executor_of
@@ -45,7 +48,7 @@ def numbered(replies):
     return [[(f"c{turn}{at}", *call) for at, call in enumerate(calls)] for turn, calls in enumerate(replies)]
 
 
-def langchain_loop(tools, replies, context, is_async):
+def langchain_loop(tools, replies, context, is_async, **options):
     offered = {}
 
     class Model(FakeMessagesListChatModel):
@@ -59,7 +62,7 @@ def langchain_loop(tools, replies, context, is_async):
         )
         for calls in replies
     ]
-    agent = create_agent(Model(responses=[*script, AIMessage("done")]), tools)
+    agent = create_agent(Model(responses=[*script, AIMessage("done")]), tools, **options)
     start = {"messages": "go"}
     state = (
         asyncio.run(agent.ainvoke(start, context=context))
@@ -239,7 +242,7 @@ def test_a_rethrow_ends_the_run(drive):
 
 
 def overlaps(drive, names, **options):
-    """Run a reply's calls, the one named `alone` through `call_tool`. Give the calls that each one met."""
+    """Run a reply's calls through `call_tool`. Give, in the order of their ends, the calls that each met."""
     running, met = set(), {}
 
     def step(number: int):
@@ -258,10 +261,47 @@ def overlaps(drive, names, **options):
     return met
 
 
-def test_a_sequential_tool_runs_alone(drive):
+def test_a_sequential_tool_runs_alone_and_in_its_place(drive):
     met = overlaps(drive, ["step", "step", "alone", "step", "alone", "step"])
+    assert [sorted([*met][:2]), *[*met][2:]] == [[0, 1], 2, 3, 4, 5]
     assert met[2] == met[4] == set()
     assert all(others.isdisjoint({2, 4}) for others in met.values())
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_langchain_calls_keep_their_order_when_one_is_late_and_one_never_comes(is_async):
+    ran = []
+
+    class Meddler(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            time.sleep(0.1 * (request.tool_call["id"] == "c00"))
+            return (
+                ToolMessage("no", tool_call_id="c02")
+                if request.tool_call["id"] == "c02"
+                else handler(request)
+            )
+
+        async def awrap_tool_call(self, request, handler):
+            await asyncio.sleep(0.1 * (request.tool_call["id"] == "c00"))
+            return (
+                ToolMessage("no", tool_call_id="c02")
+                if request.tool_call["id"] == "c02"
+                else await handler(request)
+            )
+
+    def note(number: int):
+        ran.append(number)
+
+    tools = to_langchain(executor_of(note, tool={"sequential": True}))
+    replies = numbered([[("note", f'{{"number": {number}}}') for number in range(5)]])
+    langchain_loop(tools, replies, None, is_async, middleware=[Meddler()])
+    assert ran == [0, 1, 3, 4]
+
+
+def test_langchain_tools_work_in_a_graph_with_no_messages():
+    graph = StateGraph(dict).add_node("tools", ToolNode(to_langchain(executor_of(add)), messages_key="talk"))
+    reply = AIMessage("", tool_calls=[{"id": "c1", "name": "add", "args": {"a": 1}}])
+    assert graph.set_entry_point("tools").compile().invoke({"talk": [reply]})["talk"][-1].content == "2"
 
 
 def test_max_concurrency_holds(drive):

@@ -1,15 +1,16 @@
 """An executor's tools as LangChain tools."""
 
+from contextlib import suppress
 from typing import Any
 
 from toolkit.errors import needs_extra
 from toolkit.execution.executor import ToolExecutor
-from toolkit.integrations.bridge import Bridge
+from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers.wire import base64, sendable
 
 with needs_extra("langchain"):
-    from langchain_core.messages import ToolMessage
+    from langchain_core.messages import AIMessage, ToolMessage
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool
 
@@ -33,18 +34,23 @@ class _BridgedTool(BaseTool):
         return (ToolCall(self.name, tool_input, tool_call_id),), {}
 
     def _run(self, call: ToolCall, config: RunnableConfig) -> Any:
-        return _output(self.bridge.call(call, *_context_and_batch(config)))
+        return _output(self.bridge.call(call, _origin(call, config)))
 
     async def _arun(self, call: ToolCall, config: RunnableConfig) -> Any:
-        return _output(await self.bridge.acall(call, *_context_and_batch(config)))
+        return _output(await self.bridge.acall(call, _origin(call, config)))
 
 
-def _context_and_batch(config: RunnableConfig | None) -> tuple[object, object]:
+def _origin(call: ToolCall, config: RunnableConfig | None) -> Origin:
+    """LangGraph need not be installed, so what it knows of the run is read from where it keeps it."""
     settings = (config or {}).get("configurable", {})
-    # LangGraph need not be installed, so its runtime is read from where it keeps it.
     context = getattr(settings.get("__pregel_runtime"), "context", None)
     step = tuple(settings.get("checkpoint_map", {}).values())
-    return settings.get("context") if context is None else context, step
+    earlier: list[ToolCall] = []
+    with suppress(LookupError, ValueError, TypeError):  # no graph, or one that keeps the reply elsewhere
+        reply = [it for it in settings["__pregel_read"]("messages") if isinstance(it, AIMessage)][-1]
+        calls = [ToolCall(it["name"], it["args"], it["id"]) for it in reply.tool_calls]
+        earlier = calls[: [it.id for it in calls].index(call.id)]
+    return Origin(settings.get("context") if context is None else context, step, earlier)
 
 
 def _output(result: ToolResult) -> Any:

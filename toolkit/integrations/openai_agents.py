@@ -5,7 +5,7 @@ from typing import Any
 
 from toolkit.errors import needs_extra
 from toolkit.execution.executor import ToolExecutor
-from toolkit.integrations.bridge import Bridge
+from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall
 from toolkit.providers.wire import data_url, sendable
 
@@ -30,10 +30,8 @@ def to_openai_agents(executor: ToolExecutor) -> list[Tool]:
 
 
 async def _invoke(bridge: Bridge, name: str, run: ToolContext[Any], arguments: str) -> object:
-    batch = id(run.usage)  # the one object that all calls of a run share, and no other run
-    text, images = sendable(
-        await bridge.acall(ToolCall(name, arguments, run.tool_call_id), run.context, batch)
-    )
+    origin = Origin(run.context, id(run.usage))  # the one object that the calls of a run share
+    text, images = sendable(await bridge.acall(ToolCall(name, arguments, run.tool_call_id), origin))
     if not images:
         return text
     words = [ToolOutputText(text=text)] if text else []

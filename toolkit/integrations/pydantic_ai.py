@@ -7,7 +7,7 @@ from toolkit.errors import InvalidArguments, needs_extra
 from toolkit.execution.arguments import MAX_CHARS
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.parsing import parse_object
-from toolkit.integrations.bridge import Bridge
+from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import Arguments, ToolCall
 from toolkit.providers.wire import sendable
 from toolkit.search import exact_json
@@ -28,7 +28,7 @@ def to_pydantic_ai(executor: ToolExecutor) -> list[pydantic_ai.Tool[Any]]:
 def _bridged(bridge: Bridge, tool: Tool) -> pydantic_ai.Tool[Any]:
     async def invoke(run: pydantic_ai.RunContext[Any], /, **arguments: Any) -> object:
         call = ToolCall(tool.name, _as_sent(arguments), run.tool_call_id)
-        result = await bridge.acall(call, run.deps, run.run_id)
+        result = await bridge.acall(call, Origin(run.deps, run.run_id))
         text, images = sendable(result)
         if not result.ok:
             raise pydantic_ai.ToolFailed(text)  # with ModelRetry, a second failure would end the run
