@@ -1,0 +1,48 @@
+"""A model's Markdown, drawn so that it can hide nothing and send nothing to the terminal."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+from toolkit.errors import needs_extra
+
+with needs_extra("chat"):
+    from markdown_it import MarkdownIt
+    from rich.console import Console, ConsoleOptions
+    from rich.markdown import Markdown, TableElement
+    from rich.segment import Segment
+    from rich.table import Table
+
+# What is turned off here would vanish from the screen. It stays as text instead.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "reference"])
+
+
+class _WholeTable(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
+class InertMarkdown(Markdown):
+    elements: ClassVar[dict[str, Any]] = Markdown.elements | {"table_open": _WholeTable}
+
+    def __init__(self, text: str, clean: Callable[[str], str]) -> None:
+        super().__init__("", hyperlinks=False)  # so that a link shows its address
+        self.parsed = _PARSER.parse(clean(text))
+        self._clean = clean
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        # Cleaned once more, since the parser decodes entities and the %1b of a link.
+        for part in super().__rich_console__(console, options):
+            for segment in [part] if isinstance(part, Segment) else console.render(part, options):
+                yield Segment(self._clean(segment.text), segment.style)
+
+
+def split_finished(text: str) -> tuple[str, str]:
+    """Split growing Markdown before its last block, the only one that more text can still change."""
+    lines = text.split("\n")
+    starts = [token.map[0] for token in _PARSER.parse("\n".join(lines[:-1])) if token.map and not token.level]
+    cut = starts[-1] if len(starts) > 1 else 0
+    return "\n".join(lines[:cut]), "\n".join(lines[cut:])
