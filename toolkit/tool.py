@@ -12,8 +12,10 @@ from toolkit.define.contract import Contract, Schema
 from toolkit.define.hints import signature_of
 from toolkit.define.names import NAME_PATTERN, is_name
 from toolkit.define.names import fit_names as fit_names
+from toolkit.define.shapes import shape_of
 from toolkit.define.signatures import Reading
 from toolkit.define.targets import Runner, location_of, read_target
+from toolkit.define.typed import Field, TypedContract
 from toolkit.errors import Problem, ToolDefinitionError
 
 _OPTIONS = "__tool_options__"
@@ -59,6 +61,38 @@ class Tool:
                 return True
         return False
 
+    @staticmethod
+    def from_schema(
+        name: str,
+        description: str | None,
+        parameters: Document | None,
+        function: Callable[..., Any],
+        **options: Unpack[ToolOptions],
+    ) -> "Tool":
+        """Make a tool of a JSON Schema. `function` receives one valid dict, with the defaults filled in."""
+        return _outside(name, description, lambda: _foreign(parameters, True), function, options)
+
+    @staticmethod
+    def from_example(
+        name: str,
+        description: str | None,
+        example: Document,
+        function: Callable[..., Any],
+        **options: Unpack[ToolOptions],
+    ) -> "Tool":
+        """Make a tool whose arguments look like `example`. `function` receives one valid dict."""
+        from toolkit.define.examples import schema_like
+
+        return _outside(name, description, lambda: _foreign(schema_like(example)), function, options)
+
+    @staticmethod
+    def from_text(
+        name: str, description: str | None, function: Callable[..., Any], **options: Unpack[ToolOptions]
+    ) -> "Tool":
+        """Make a tool that takes one string, `query`. `function` receives it as it is."""
+        query = Field("query", "query", str, shape_of(str), {}, "The input, as text.")
+        return _outside(name, description, lambda: TypedContract([query]), function, options, query.key)
+
 
 def remote_tool(
     name: str,
@@ -68,12 +102,44 @@ def remote_tool(
     **options: Unpack[ToolOptions],
 ) -> Tool:
     """As `Tool.from_schema`, for a tool that runs on a server: the defaults are the server's to apply."""
+    return _outside(name, description, lambda: _foreign(parameters), function, options)
+
+
+def _foreign(parameters: Document | None, fill_defaults: bool = False) -> Contract:
     from toolkit.define.foreign import ForeignContract
+
+    return ForeignContract(parameters, fill_defaults=fill_defaults)
+
+
+def _outside(
+    name: str,
+    description: str | None,
+    make_contract: Callable[[], Contract],
+    function: Callable[..., Any],
+    options: ToolOptions,
+    key: str | None = None,
+) -> Tool:
+    """Build a tool that has no docstring to read, or raise with all of its problems."""
+    from toolkit.define.documents import Broken
     from toolkit.define.receivers import Receiver
 
-    [name] = fit_names([name])
-    contract = ForeignContract(name, parameters, fill_defaults=False)
-    return make_tool(Tool(name, description or "", contract, Receiver(name, function)), {**options})
+    name = fit_names([name])[0] if name and isinstance(name, str) else name
+    settings: dict[str, Any] = {**options, "name": name}
+    problems = _check(settings)
+    if not isinstance(description, str | None):
+        problems.append(Problem(f"Tool {name!r} has a 'description' that is not text."))
+    try:
+        contract = make_contract()
+    except Broken as fault:
+        problems.append(Problem(f"The definition of the parameters of tool {name!r} {fault}."))
+    try:
+        runner = Receiver(function, key)
+    except TypeError as fault:
+        hint = "It receives one argument. Any other parameter needs a default, or the hint ToolContext."
+        problems.append(Problem(f"Tool {name!r} has a 'function' that cannot take one value: {fault}.", hint))
+    if problems:
+        raise ToolDefinitionError(*problems)
+    return Tool(description=description or "", contract=contract, runner=runner, **settings)
 
 
 def make_tool(source: Any, options: dict[str, Any]) -> Tool:

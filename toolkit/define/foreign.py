@@ -1,33 +1,129 @@
 """The contract of a tool whose JSON Schema was written elsewhere."""
 
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import deepcopy
+from functools import cached_property
+from math import isfinite
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import SchemaValidator, core_schema, from_json
 
-from toolkit.define.contract import Contract, Mistake
-from toolkit.errors import ToolDefinitionError, needs_extra
+from toolkit.define.complaints import MISFIT, is_affordable, mistakes_in
+from toolkit.define.contract import Contract, Mistake, Schema
+from toolkit.define.documents import Broken, read_document
+from toolkit.define.outline import Outline, members, under
+from toolkit.define.validators import compile_schema, rs
+
+_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+# Only text like this can hold a number that a float would turn into infinity or zero.
+_may_overflow = SchemaValidator(
+    core_schema.str_schema(pattern="[0-9][eE][+-]?[0-9]{3}|[0-9]{200}")
+).isinstance_python
 
 
 class ForeignContract(Contract):
-    def __init__(self, name: str, parameters: Any, *, fill_defaults: bool) -> None:
-        with needs_extra("jsonschema"):
-            import jsonschema_rs
-        self.schema = {"type": "object", "properties": {}} | from_json(
-            parameters if isinstance(parameters, str) else to_json(parameters or {})
-        )
-        try:
-            self._validator = jsonschema_rs.validator_for(self.schema, offline=True)
-        except ValueError as error:
-            raise ToolDefinitionError(f"Tool '{name}' has a broken schema.") from error
+    """Raises `Broken` for a schema that cannot be offered."""
+
+    def __init__(self, parameters: object, *, fill_defaults: bool) -> None:
+        self.schema = read_document(_NO_PARAMETERS if parameters is None else parameters)
+        kinds = self.schema.get("type", "object")
+        if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
+            raise Broken("a tool's arguments must have the type 'object'", ("type",))
+        self.schema["type"] = "object"
+        outline = Outline(self.schema)
+        self._validator, self._settings = compile_schema(self.schema, outline)
+        self._has_defaults = fill_defaults and any("default" in part for _, part in outline.parts)
 
     def accept(self, text: str) -> dict[str, Any] | None:
         try:
             arguments = from_json(text, allow_inf_nan=False)
-        except ValueError:
+            if _may_overflow(text):
+                json.loads(text, parse_float=_check_range)
+        except (ValueError, TypeError):
             return None
-        return arguments if self._validator.is_valid(arguments) else None
+        if not (isinstance(arguments, dict) and self._validator.is_valid(arguments)):
+            return None
+        return self._with_defaults(arguments) if self._has_defaults else arguments
 
     def validate(self, text: str) -> dict[str, Any] | list[Mistake]:
-        arguments: dict[str, Any] = from_json(text)
-        errors = self._validator.iter_errors(arguments)
-        return [Mistake(tuple(it.instance_path), f"breaks '{it.kind.name}'") for it in errors] or arguments
+        if (accepted := self.accept(text)) is not None:
+            return accepted
+        # A number out of range has been named by the repair pass, and must not hide the other mistakes.
+        arguments = json.loads(text, parse_constant=lambda name: 0)
+        if is_affordable(self._outline, self.schema, arguments):
+            found = list(mistakes_in(self._validator.iter_errors(arguments)))
+        else:
+            found = [Mistake((key,), MISFIT) for key in arguments if not self._fits(key, arguments[key])]
+        return found or [Mistake((), MISFIT)]
+
+    @cached_property
+    def _outline(self) -> Outline:
+        """Made again at its first use, since most tools of a large catalog would keep it for nothing."""
+        return Outline(self.schema)
+
+    def _fits(self, key: str, value: Any) -> bool:
+        if key not in self.schema.get("properties", ()):
+            return True
+        pointer = "/properties/" + key.replace("~", "~0").replace("/", "~1")
+        registry = rs.Registry([("urn:tool", self.schema)], retriever=_nothing)
+        return rs.validator_at("urn:tool", pointer, registry=registry, **self._settings).is_valid(value)
+
+    def _with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Real schemas have defaults that break their own rules, so each must leave the call valid."""
+        gaps = self._gaps(arguments)
+        if gaps and not self._fill(arguments, [gap for group in gaps for gap in group]):
+            for group in gaps:
+                self._fill(arguments, group)
+        return arguments
+
+    def _fill(self, arguments: dict[str, Any], gaps: list[tuple[Schema, str, Any]]) -> bool:
+        filled = []
+        for holder, key, default in gaps:
+            if key not in holder:
+                holder[key] = deepcopy(default)
+                filled.append((holder, key))
+        if not (valid := self._validator.is_valid(arguments)):
+            for holder, key in filled:
+                del holder[key]
+        return valid
+
+    def _gaps(self, arguments: dict[str, Any]) -> list[list[tuple[Schema, str, Any]]]:
+        """Find each object that lacks a key with a default, grouped by the schema that gives it."""
+        gaps = defaultdict(list)
+        waiting: list[tuple[list[Any], Any]] = [([self.schema], arguments)]
+        for schemas, value in waiting:
+            inner: dict[int, tuple[list[Any], Any]] = {}
+            for schema in self._certain(schemas):
+                for key, declared in schema.get("properties", {}).items() if isinstance(value, dict) else ():
+                    givers = () if key in value else self._certain([declared])
+                    if giver := next((each for each in givers if "default" in each), None):
+                        gaps[id(declared)].append((value, key, giver["default"]))
+                if "patternProperties" in schema:
+                    schema = {"properties": schema.get("properties", {})}
+                for declared, member in members(schema, value):
+                    if isinstance(member, dict | list):
+                        inner.setdefault(id(member), ([], member))[0].append(declared)
+            waiting += inner.values()
+        return list(gaps.values())
+
+    def _certain(self, schemas: list[Any]) -> Iterable[Schema]:
+        """Add the schemas that surely hold with these. Of a union, that is the one branch beside null."""
+        found: dict[int, Schema] = {}
+        for schema in schemas:
+            if isinstance(schema, dict) and id(schema) not in found:
+                found[id(schema)] = schema
+                branches = [each for each in under(schema, ("anyOf", "oneOf")) if each.get("type") != "null"]
+                schemas += self._outline.beside(schema, ["allOf"]) + (branches if len(branches) == 1 else [])
+        return found.values()
+
+
+def _nothing(uri: str) -> Any:
+    raise LookupError(uri)
+
+
+def _check_range(text: str) -> None:
+    number = float(text)
+    if not isfinite(number) or (not number and text.lower().partition("e")[0].strip("-0.")):
+        raise ValueError("out of the range of a float")

@@ -9,16 +9,14 @@ from typing import Any
 
 from toolkit.context import ToolContext
 from toolkit.define.hints import Scope, is_context, signature_of
-from toolkit.define.targets import Runner, is_async, location_of
-from toolkit.errors import Problem, ToolDefinitionError
+from toolkit.define.targets import Runner, is_async
 
 
 class Receiver(Runner):
     """Passes the dict of arguments, or only the one under `key`, and the context where a hint asks for it."""
 
-    def __init__(self, name: str, function: Callable[..., Any], key: str | None = None) -> None:
-        if not callable(function):
-            raise ToolDefinitionError(f"Tool '{name}' has a 'function' that cannot be called.")
+    def __init__(self, function: Callable[..., Any], key: str | None) -> None:
+        """Raise `TypeError` where the function cannot be called so."""
         written = _written(function)
         super().__init__(function, is_async=is_async(function) or is_async(written))
         self._key = key
@@ -35,16 +33,11 @@ class Receiver(Runner):
             self._keyword = first.name if first.kind is first.KEYWORD_ONLY else None
             self._place = 0 if self._keyword else list(parameters).index(first)
         self.positional = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_ONLY)
-        try:
-            arguments, keywords = self._spread(None, None)
-            signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            message = f"Tool '{name}' has a 'function' that does not take one value: {error}."
-            hint = "It receives one argument. Any other parameter needs a default, or the hint ToolContext."
-            raise ToolDefinitionError(Problem(message, hint), location=location_of(written)) from None
+        leading, keywords = self._spread(None, None)
+        signature.bind(*leading, **keywords)
 
     def call(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
-        value = arguments[self._key] if self._key else arguments
+        value = arguments[self._key] if self._key else dict(arguments)
         if not (self.contexts or self._keyword):
             return self.function(value)
         leading, keywords = self._spread(value, context)

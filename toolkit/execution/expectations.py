@@ -70,7 +70,7 @@ def unmet(value: Any, schema: Schema) -> str | None:
     """Say what was expected, where a value of the right type misses a choice, a form or a bound."""
     choices = choices_in(schema)
     if choices is not None and not any(_same(value, choice) for choice in choices):
-        return _one_of(choices, value)
+        return _one_of(choices, value) if choices else "no value at all"
     own = type_of(value)
     if own == "string" and (form := _form_in(schema)) and not form[0].match(value):
         return form[1]

@@ -5,10 +5,12 @@ It reads the keywords that decide a value's form, and passes over the rest, whic
 
 import sys
 from decimal import Decimal
+from functools import cached_property
+from operator import is_
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from toolkit.define.contract import DECIMAL_TEXT, Mistake, Path, Schema
+from toolkit.define.outline import Outline
 from toolkit.errors import InvalidArguments
 from toolkit.execution.expectations import choices_in, describe, has_type, listing, types_in, unmet
 from toolkit.execution.parsing import MAX_DEPTH, TOO_DEEP, Number, kind_of, parse
@@ -38,7 +40,9 @@ class Repair:
                 self.fit(value, {}, path) if schema else self._note(value, path, "no value is allowed here")
             )
         if "$ref" in schema:
-            value = self.fit(value, self._follow(schema["$ref"]), path)
+            _, value, mistakes, repairs = self._try(value, self._follow(schema), path)
+            self.mistakes = self.mistakes + mistakes[: max(MAX_MISTAKES - len(self.mistakes), 0)]
+            self._repairs += repairs
         for part in schema.get("allOf", ()):
             value = self.fit(value, part, path)
         if branches := schema.get("anyOf") or schema.get("oneOf"):
@@ -73,7 +77,7 @@ class Repair:
             if len(self.mistakes) >= MAX_MISTAKES:
                 return items
             result.append(self.fit(item, leading[index] if index < len(leading) else rest, (*path, index)))
-        return result
+        return items if all(map(is_, items, result)) else result
 
     def _fit_object(self, given: dict[str, Any], schema: Schema, path: Path) -> dict[str, Any]:
         properties, required = schema.get("properties", {}), schema.get("required", ())
@@ -102,7 +106,10 @@ class Repair:
                 self._note(value, place, f"expected this key to be {form}")
             elif others or not _delegates(schema):
                 result[key] = self.fit(value, others, place)
-        return result
+        # What needs no repair stays the same object, so that its trials are found again.
+        return (
+            given if len(result) == len(given) and all(map(is_, given.values(), result.values())) else result
+        )
 
     def _fit_union(self, value: Any, branches: list[Any], path: Path) -> Any:
         """Prefer a branch that takes the value as it is. Repair it only where all repairs agree."""
@@ -153,7 +160,7 @@ class Repair:
         return branches
 
     def _try(self, value: Any, schema: Schema | bool, path: Path) -> _Trial:
-        """Fit without keeping the findings. Trials are remembered, or nested unions would double the work."""
+        """Fit, and set the findings aside. They are remembered, or unions and references would double the work."""
         key = (path, id(value), id(schema))
         if key not in self._trials:
             kept = self.mistakes, self._repairs
@@ -172,25 +179,21 @@ class Repair:
                 continue
             rules = schema.keys() - {"description", "title", "default", "discriminator"}
             if rules == {"$ref"}:
-                branches += self._branches([self._follow(schema["$ref"])])
+                branches += self._branches([self._follow(schema)])
             elif rules in ({"anyOf"}, {"oneOf"}):
                 branches += self._branches(schema[rules.pop()])
             else:
                 branches.append(schema)
         return branches
 
-    def _follow(self, reference: str) -> Any:
-        """Resolve a pointer into the tool's own schema. Any other reference is left to the validator."""
-        document, *steps = unquote(reference).split("/")
-        target: Any = self._root
-        try:
-            for step in steps:
-                target = target[
-                    int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")
-                ]
-        except (LookupError, TypeError, ValueError):
-            return {}
-        return target if document == "#" else {}
+    def _follow(self, schema: Schema) -> Any:
+        """A reference that is out of sight is left to the validator."""
+        target = self._outline.target(schema)
+        return True if target is None else target
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return Outline(self._root)
 
     def _note(self, value: Any, path: Path, reason: str) -> Any:
         self.mistakes.append(Mistake(path, reason))

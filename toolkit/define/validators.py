@@ -1,0 +1,98 @@
+"""Compiles a schema from outside with jsonschema-rs, and refuses one that is broken or could run away."""
+
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from toolkit.define.contract import Schema
+from toolkit.define.documents import MAX_LEVELS, Broken
+from toolkit.define.outline import Outline
+from toolkit.errors import needs_extra
+
+with needs_extra("jsonschema"):
+    import jsonschema_rs as rs
+
+_PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
+_BACKTRACKED_CHARS = 2_000
+_BACKTRACKS = 100_000
+
+
+def compile_schema(schema: Schema, outline: Outline) -> tuple[rs.Validator, dict[str, Any]]:
+    """Return the validator, and the settings that it was made with."""
+    patterns = {str(part["pattern"]) for _, part in outline.parts if "pattern" in part}
+    patterns.update(*(_names(part.get("patternProperties")) for _, part in outline.parts))
+    room = _PATTERN_BYTES // max(len(patterns), 5)
+    linear = rs.RegexOptions(size_limit=room)
+    settings: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": linear}
+    _check_references(outline)
+    try:
+        try:
+            return rs.validator_for(schema, **settings), settings
+        except rs.ValidationError as error:
+            if error.instance_path[-1:] != ["pattern"]:
+                raise
+            settings["keywords"] = {"pattern": _guarded_pattern(room)}
+            return rs.validator_for(schema, **settings), settings
+    except rs.ValidationError as error:
+        raise _explain(error, outline) from None
+
+
+def _names(held: object) -> list[str]:
+    return list(held) if isinstance(held, dict) else []
+
+
+def _guarded_pattern(room: int) -> type:
+    """Make a `pattern` keyword that also takes lookaround, which is not linear, and so sees short text only."""
+    compiled: dict[str, tuple[rs.Validator, float]] = {}
+
+    def prepare(pattern: str) -> tuple[rs.Validator, float]:
+        try:
+            options: Any = rs.RegexOptions(size_limit=room)
+            return rs.validator_for({"pattern": pattern}, pattern_options=options), float("inf")
+        except rs.ValidationError:
+            options = rs.FancyRegexOptions(backtrack_limit=_BACKTRACKS, size_limit=room)
+            return rs.validator_for({"pattern": pattern}, pattern_options=options), _BACKTRACKED_CHARS
+
+    class Pattern:
+        def __init__(self, parent: Schema, pattern: str, place: object) -> None:
+            self._pattern = pattern
+            self._validator, self._longest = compiled[pattern] = compiled.get(pattern) or prepare(pattern)
+
+        def validate(self, value: object) -> None:
+            if isinstance(value, str) and len(value) > self._longest:
+                raise ValueError(f"expected at most {self._longest} characters")
+            if not self._validator.is_valid(value):
+                raise ValueError(f"expected text that matches {self._pattern}")
+
+    return Pattern
+
+
+def _check_references(outline: Outline) -> None:
+    """Count the schemas that each part brings in for one value, before any of them steps into a member."""
+    if not any("$ref" in part for _, part in outline.parts):
+        return
+    places = {id(part): place for place, part in outline.parts}
+    brought = {id(part): [*map(id, outline.beside(part))] for _, part in outline.parts}
+    counts: dict[int, int] = {}
+    levels: dict[int, int] = {}
+    try:
+        for part in TopologicalSorter(brought).static_order():
+            counts[part] = 1 + sum(counts[each] for each in brought.get(part, ()))
+            levels[part] = 1 + max((levels[each] for each in brought.get(part, ())), default=0)
+            if levels[part] > MAX_LEVELS:
+                raise Broken(f"its '$ref's lead through more than {MAX_LEVELS} levels", places[part])
+            if counts[part] > 1000 + 10 * len(places):
+                raise Broken(f"its '$ref's multiply into {counts[part]} schemas for one value", places[part])
+    except CycleError as error:
+        raise Broken("its '$ref's go round in a loop", places[error.args[1][0]]) from None
+
+
+def _explain(error: rs.ValidationError, outline: Outline) -> Broken:
+    place, reason = tuple(error.instance_path), error.message.partition("\n")[0]
+    if error.kind.name == "$ref":
+        for where, part in outline.parts:
+            if "$ref" in part and outline.target(part) is None:
+                reason = f"{part['$ref']!r} is not in the schema, and nothing outside it is read"
+                return Broken(reason, (*where, "$ref"))
+    elif error.kind.name == "anyOf":  # the meta-schema's own words would not help
+        reason = f"{error.instance!r} is not allowed here"
+    return Broken(reason if len(reason) < 300 else f"{reason[:150]} ... {reason[-150:]}", place)
