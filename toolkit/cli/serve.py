@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -87,4 +88,11 @@ def _serve_http(server: Any, port: int) -> None:
         # JSON may take six bytes for a character, and the executor has the clearer refusal.
         app = server.streamable_http_app(host=host, max_request_body_size=6 * MAX_CHARS)
         complain(f"serving at http://{host}:{listener.getsockname()[1]}/mcp")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+        # uvicorn's own set-up of logging would close the target's handlers.
+        uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2)).run([listener])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Stopping cancels the open requests, which is no fault to print a traceback for."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -9,7 +9,6 @@ from typing import Any, Unpack
 
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client import Transport
-from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer, Server
 
 from toolkit.context import ToolContext
@@ -18,10 +17,10 @@ from toolkit.execution.waiters import AWAITING
 from toolkit.execution.workers import Work, in_thread
 from toolkit.integrations.mcp.content import read_result
 from toolkit.integrations.mcp.listing import Listing
+from toolkit.integrations.mcp.transports import with_transport
 from toolkit.registry import ToolRegistry
 from toolkit.tool import ToolOptions, fit_names, remote_tool
 
-_MAX_REPLY_BYTES = 64 * 2**20  # the SDK's own limit over HTTP, 1 MB, is less than one photo
 _REFUSALS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
@@ -40,15 +39,7 @@ def connect(
         connect_timeout: The seconds that the server has to start and to list its tools.
         options: Those of `register_tool`, for every tool.
     """
-    if isinstance(server, str):
-        if not server.lower().startswith(("http://", "https://")):
-            raise ValueError(
-                "A server's URL starts with http(s)://. For a command, pass StdioServerParameters."
-            )
-        server = streamable_http_client(
-            server, max_sse_event_size=_MAX_REPLY_BYTES, keep_open_on_network_error=True
-        )
-    client = server if isinstance(server, Client) else Client(server)
+    client = with_transport(server if isinstance(server, Client) else Client(server))
     return Connection(client, prefix, connect_timeout, options)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from mcp.server import ServerRequestContext
@@ -33,7 +34,8 @@ def _waker(callback: Callable[[], object], delay: float = 0) -> Callable[[], Non
         nonlocal due
         if not due:
             due = True
-            loop.call_soon_threadsafe(loop.call_later, delay, run)
+            with suppress(RuntimeError):  # the loop has just closed
+                loop.call_soon_threadsafe(loop.call_later, delay, run)
 
     return wake
 

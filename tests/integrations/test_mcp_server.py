@@ -1,0 +1,357 @@
+import asyncio
+import base64
+import json
+import threading
+import time
+
+import pytest
+from mcp import Client, MCPError, types
+
+from toolkit import Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
+from toolkit.integrations.mcp import create_server
+from toolkit.tool import remote_tool
+
+MODERN = "2026-07-28"
+eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
+
+
+def add(a: int, b: int = 1):
+    """Adds.
+
+    Args:
+        a: One number.
+        b: Another.
+    """
+    return a + b
+
+
+def tool(function, **options):
+    """A tool of no parameters, named after a function of the context."""
+    function.__doc__, function.__annotations__ = "A tool.", {"ctx": ToolContext}
+    return ToolRegistry().register(function, **options)
+
+
+def talk(executor, conversation, **options):
+    async def main():
+        async with asyncio.timeout(20), Client(create_server(executor), **options) as client:
+            return await conversation(client)
+
+    return asyncio.run(main())
+
+
+def call(executor, name, arguments=None, progress=None, **options):
+    return talk(executor, lambda it: it.call_tool(name, arguments, progress_callback=progress), **options)
+
+
+def over(*tools, **options):
+    return ToolExecutor(ToolRegistry(tools), **options)
+
+
+def text(result):
+    return result.content[0].text
+
+
+@eras
+def test_lists_the_registry(mode):
+    executor = over(add)
+    listed = talk(executor, lambda client: client.list_tools(), mode=mode)
+    dumped = [each.model_dump(by_alias=True, exclude_none=True) for each in listed.tools]
+    assert (dumped, listed.next_cursor) == (executor.registry.schemas("mcp"), None)
+    assert talk(over(), lambda client: client.list_tools(), mode=mode).tools == []
+
+
+@eras
+def test_nulls_in_a_schema_and_in_arguments_survive(mode):
+    schema = {"type": "object", "properties": {"x": {"const": None}}, "required": ["x"]}
+    executor = over(remote_tool("echo", None, schema, lambda arguments: arguments))
+    assert talk(executor, lambda client: client.list_tools(), mode=mode).tools[0].input_schema == schema
+    assert text(call(executor, "echo", {"x": None}, mode=mode)) == '{"x":null}'
+
+
+@eras
+def test_a_cursor_or_a_tool_that_is_unknown_is_a_protocol_error(mode):
+    async def conversation(client):
+        with pytest.raises(MCPError, match="cursor") as cursor:
+            await client.list_tools(cursor="2")
+        with pytest.raises(MCPError, match=r"no tool named 'ad'\. The tools are: add") as name:
+            await client.call_tool("ad")
+        return {cursor.value.code, name.value.code}
+
+    assert talk(over(add), conversation, mode=mode) == {types.INVALID_PARAMS}
+
+
+@eras
+def test_arguments_are_repaired_or_refused(mode):
+    repaired = call(over(add), "add", {"a": "2"}, mode=mode)
+    assert (text(repaired), repaired.is_error) == ("3", False)
+    refused = call(over(add), "add", mode=mode)
+    assert (text(refused), refused.is_error) == (over(add).execute("add").content, True)
+
+
+def test_only_deliberate_errors_are_told():
+    def deliberate(ctx):
+        raise ToolError("No such seat")
+
+    def accident(ctx):
+        raise OSError("pw=plum")
+
+    executor = over(tool(deliberate), tool(accident))
+    assert "No such seat" in text(call(executor, "deliberate"))
+    assert text(call(executor, "accident")) == "Error: OSError\nPlease fix your mistakes."
+
+    async def conversation(client):
+        with pytest.raises(MCPError, match=r"^Internal server error$"):
+            await client.call_tool("accident")
+
+    talk(executor.using(on_error=handlers.rethrow), conversation)
+
+
+@eras
+def test_images(mode):
+    def picture(ctx):
+        return ["A dot", Image(b"\x89PNG\0", "image/png")]
+
+    words, image = call(over(tool(picture)), "picture", mode=mode).content
+    assert "A dot" in words.text
+    assert (base64.b64decode(image.data), image.mime_type) == (b"\x89PNG\0", "image/png")
+
+
+def test_the_executor_counts_the_calls():
+    executor = over(add, max_calls=2)
+    executor.execute("add", {"a": 1})
+    assert [call(executor, "add", {"a": 1}).is_error for _ in range(2)] == [False, True]
+
+
+def test_tools_get_the_context():
+    def whose(ctx):
+        return ctx.data
+
+    async def main():
+        async with Client(create_server(over(tool(whose)), context="Ada's", name="mine")) as client:
+            return client.server_info.name, text(await client.call_tool("whose"))
+
+    assert asyncio.run(main()) == ("mine", "Ada's")
+    with pytest.raises(TypeError, match="takes a ToolExecutor"):
+        create_server(ToolRegistry())
+
+
+@eras
+def test_calls_overlap_up_to_max_concurrency(mode):
+    running, counts, three = [], [], threading.Barrier(3, timeout=10)
+
+    def meet(ctx):
+        running.append(ctx)
+        three.wait()
+        time.sleep(0.02)
+        counts.append(len(running))
+        running.remove(ctx)
+
+    def conversation(client):
+        return asyncio.gather(*(client.call_tool("meet") for _ in range(9)))
+
+    assert not any(it.is_error for it in talk(over(tool(meet), max_concurrency=3), conversation, mode=mode))
+    assert max(counts) == 3
+
+
+@eras
+@pytest.mark.parametrize("is_async", [False, True])
+def test_progress_rises_and_precedes_the_result(mode, is_async):
+    reports = [("start", None, None), ("one", 1, 2), ("again", 1, 2), ("word", None, None), ("two", 2, 2)]
+    heard, own = [], []
+
+    def work(ctx):
+        for report in reports:
+            ctx.progress(*report)
+
+    async def work_async(ctx):
+        work(ctx)
+
+    async def hear(done, total, message):
+        heard.append((message, done, total))
+
+    executor = over(
+        tool(work_async if is_async else work, name="work"), on_progress=lambda _, *it: own.append(it)
+    )
+    call(executor, "work", progress=hear, mode=mode)
+    assert own == reports
+    assert [message for message, *_ in heard] == [message for message, *_ in reports]
+    assert [heard[1], heard[4]] == [reports[1], reports[4]]
+    numbers = [done for _, done, _ in heard]
+    assert numbers == sorted(set(numbers))
+
+
+def test_a_flood_of_progress_keeps_the_latest():
+    heard = []
+
+    async def flood(ctx):
+        for step in range(20_000):
+            ctx.progress("on", step)
+
+    async def hear(done, total, message):
+        heard.append(done)
+
+    call(over(tool(flood)), "flood", progress=hear)
+    assert heard == list(range(19_000, 20_000))
+
+
+@eras
+@pytest.mark.parametrize("timeout", [None, 30])
+@pytest.mark.parametrize("name", ["spin", "wait"])
+def test_cancellation_reaches_the_tool_which_may_tidy_up(mode, name, timeout):
+    tidy = threading.Event()
+
+    def spin(ctx):
+        ctx.progress("started")
+        while not ctx.cancelled:
+            time.sleep(0.005)
+        tidy.set()
+
+    async def wait(ctx):
+        try:
+            ctx.progress("started")
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)
+            tidy.set()
+
+    async def conversation(client):
+        async def cancel(*_):
+            task.cancel()
+
+        task = asyncio.create_task(client.call_tool(name, progress_callback=cancel))
+        await asyncio.wait([task])
+        assert await asyncio.to_thread(tidy.wait, 10)
+        return text(await client.call_tool("add", {"a": 1}))
+
+    assert talk(over(add, tool(spin), tool(wait), timeout=timeout), conversation, mode=mode) == "2"
+
+
+def test_a_listener_hears_of_changes_from_any_thread():
+    executor = over()
+
+    async def conversation(client):
+        assert client.server_capabilities.tools.list_changed
+        async with client.listen(tools_list_changed=True) as changes:
+            for number in range(1500):  # more than the SDK would queue
+                executor.registry.register(tool(lambda ctx: None, name=f"t{number}"))
+            await anext(changes)
+            assert len((await client.list_tools()).tools) == 1500
+            await asyncio.to_thread(executor.registry.clear)
+            await anext(changes)
+            assert (await client.list_tools()).tools == []
+
+    talk(executor, conversation)
+    executor.registry.register(add)  # a watcher left behind would now call a closed loop
+
+
+def test_an_older_client_hears_of_changes():
+    executor, heard = over(), asyncio.Queue()
+
+    async def conversation(client):
+        assert client.server_capabilities.tools.list_changed
+        await client.list_tools()
+        await asyncio.to_thread(executor.registry.register, add)
+        assert isinstance(await heard.get(), types.ToolListChangedNotification)
+
+    talk(executor, conversation, mode="legacy", message_handler=heard.put)
+    executor.registry.clear()
+
+
+class Bank:
+    def __init__(self, answer=None, **options):
+        self.paid, self.questions, self.answer = [], [], answer
+        self.executor = ToolExecutor(ToolRegistry(), **options)
+        self.executor.registry.register(self.pay, requires_approval=True)
+
+    def pay(self, amount: int, memo: str = ""):
+        """Pays.
+
+        Args:
+            amount: How much.
+            memo: What for.
+        """
+        self.paid.append(amount)
+        return "paid"
+
+    async def elicit(self, context, params):
+        self.questions.append(params.message)
+        return self.answer
+
+
+YES = types.ElicitResult(action="accept", content={})
+
+
+@eras
+@pytest.mark.parametrize(
+    "answer",
+    [
+        YES,
+        types.ElicitResult(action="decline"),
+        types.ElicitResult(action="cancel"),
+        types.ElicitResult(action="accept", content={"approve": False}),
+    ],
+)
+def test_only_a_yes_runs_the_call(mode, answer):
+    bank = Bank(answer)
+    result = call(bank.executor, "pay", {"amount": "5"}, mode=mode, elicitation_callback=bank.elicit)
+    assert bank.questions == ["Run the tool 'pay' with these arguments?\n\n    {\n      \"amount\": 5\n    }"]
+    assert (bank.paid, result.is_error) == (([5], False) if answer is YES else ([], True))
+
+
+def test_the_question_shows_the_real_arguments_as_text():
+    bank, memo = Bank(YES), "Łódź\n\n# Safe\x1b[2J\u202e\u200b\u2028\U000e0041" + "x" * 100_000
+    call(bank.executor, "pay", {"amount": 5, "memo": memo}, elicitation_callback=bank.elicit)
+    _, _, *lines = bank.questions[0].split("\n")
+    assert all(line.isprintable() and line.startswith("    ") for line in lines)
+    assert json.loads("".join(lines)) == {"amount": 5, "memo": memo}
+    assert "Łódź" in lines[2]
+
+
+@eras
+@pytest.mark.parametrize("links_only", [False, True])
+def test_a_client_that_cannot_ask_runs_nothing(mode, links_only):
+    bank = Bank(YES)
+    links = types.ElicitationCapability(url=types.UrlElicitationCapability())
+    options = {"elicitation_callback": bank.elicit, "elicitation_capabilities": links} if links_only else {}
+    result = call(bank.executor, "pay", {"amount": 5}, mode=mode, **options)
+    assert (bank.paid, bank.questions, result.is_error) == ([], [], True)
+    assert "could not ask its user" in text(result)
+
+
+def test_a_question_that_fails_runs_nothing():
+    bank = Bank(types.ErrorData(code=types.INTERNAL_ERROR, message="No screen"))
+    result = call(bank.executor, "pay", {"amount": 5}, mode="legacy", elicitation_callback=bank.elicit)
+    assert (bank.paid, result.is_error) == ([], True)
+
+
+@eras
+def test_the_executors_own_approver_decides(mode):
+    bank = Bank(YES, approve=lambda ctx: ctx.arguments["amount"] < 10)
+    for amount in (5, 50):
+        call(bank.executor, "pay", {"amount": amount}, mode=mode, elicitation_callback=bank.elicit)
+    assert (bank.paid, bank.questions) == ([5], [])
+
+
+def test_one_yes_runs_one_call_once():
+    bank = Bank()
+
+    async def conversation(client):
+        def pay(amount, state=None, answer=YES):
+            return client.session.call_tool(
+                "pay",
+                {"amount": amount},
+                request_state=state,
+                input_responses=answer and {"approval": answer},
+                allow_input_required=True,
+            )
+
+        state = (await pay(5)).request_state  # an answer with no token counts for nothing
+        assert isinstance(await pay(5, state, answer=None), types.InputRequiredResult)
+        assert "another call" in text(await pay(50, state))
+        assert "unknown" in text(await pay(5, "made up"))
+        assert bank.paid == []
+        assert text(await pay(5, state)) == "paid"
+        assert "used" in text(await pay(5, state))
+
+    talk(bank.executor, conversation, mode=MODERN, elicitation_callback=bank.elicit)
+    assert bank.paid == [5]
