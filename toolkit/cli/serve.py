@@ -49,7 +49,7 @@ class _Wire:
 
     def __init__(self) -> None:
         self._input = os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False)
-        self._output = os.fdopen(os.dup(1), "w", 1, encoding="utf-8", newline="\n", closefd=False)
+        self._output = os.dup(1)
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -59,10 +59,12 @@ class _Wire:
             yield line
 
     async def write(self, line: str) -> None:
-        await ask(self._output.write, line, waiter=AWAITING)
+        rest = memoryview(line.encode())
+        while rest:
+            rest = rest[await ask(os.write, self._output, rest, waiter=AWAITING) :]
 
     async def flush(self) -> None:
-        """Each line flushes itself."""
+        """Nothing is held back."""
 
 
 async def _serve_stdio(server: Any, wire: Any) -> None:
