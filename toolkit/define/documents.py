@@ -1,6 +1,7 @@
 """Takes a private copy of a JSON object from outside, within limits."""
 
 from collections.abc import Mapping
+from math import isfinite
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -43,6 +44,8 @@ def _least_size(value: Any, level: int, known: dict[tuple[int, int], int]) -> in
     """Measure before writing: with shared parts, a small object can stand for an endless text."""
     if isinstance(value, str):
         return len(value) + 2
+    if isinstance(value, float) and not isfinite(value):
+        raise Broken(f"is not JSON: it holds the number {value}")
     if not isinstance(value, dict | list | tuple | Mapping):
         return 1
     if level > MAX_LEVELS:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
 from math import isfinite
@@ -14,7 +14,12 @@ from toolkit.define.complaints import MISFIT, is_affordable, mistakes_in
 from toolkit.define.contract import Contract, Mistake, Schema
 from toolkit.define.documents import Broken, read_document
 from toolkit.define.outline import Outline, members, under
-from toolkit.define.validators import compile_schema, rs
+from toolkit.errors import needs_extra
+
+with needs_extra("jsonschema"):
+    from jsonschema_rs import validator_for, validator_map_for
+
+    from toolkit.define.validators import compile_schema
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 # Only text like this can hold a number that a float would turn into infinity or zero.
@@ -33,7 +38,7 @@ class ForeignContract(Contract):
             raise Broken("a tool's arguments must have the type 'object'", ("type",))
         self.schema["type"] = "object"
         outline = Outline(self.schema)
-        self._validator, self._settings = compile_schema(self.schema, outline)
+        self._validator = compile_schema(validator_for, self.schema, outline)
         self._has_defaults = fill_defaults and any("default" in part for _, part in outline.parts)
 
     def accept(self, text: str) -> dict[str, Any] | None:
@@ -55,7 +60,7 @@ class ForeignContract(Contract):
         if is_affordable(self._outline, self.schema, arguments):
             found = list(mistakes_in(self._validator.iter_errors(arguments)))
         else:
-            found = [Mistake((key,), MISFIT) for key in arguments if not self._fits(key, arguments[key])]
+            found = [Mistake((key,), MISFIT) for key in self._misfits(arguments)]
         return found or [Mistake((), MISFIT)]
 
     @cached_property
@@ -63,12 +68,13 @@ class ForeignContract(Contract):
         """Made again at its first use, since most tools of a large catalog would keep it for nothing."""
         return Outline(self.schema)
 
-    def _fits(self, key: str, value: Any) -> bool:
-        if key not in self.schema.get("properties", ()):
-            return True
-        pointer = "/properties/" + key.replace("~", "~0").replace("/", "~1")
-        registry = rs.Registry([("urn:tool", self.schema)], retriever=_nothing)
-        return rs.validator_at("urn:tool", pointer, registry=registry, **self._settings).is_valid(value)
+    def _misfits(self, arguments: dict[str, Any]) -> Iterator[str]:
+        """Name the parameters that are wrong, by verdicts alone."""
+        parts = compile_schema(validator_map_for, self.schema, self._outline)
+        for key, value in arguments.items():
+            part = parts.get("#/properties/" + key.replace("~", "~0").replace("/", "~1"))
+            if part and not part.is_valid(value):
+                yield key
 
     def _with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Real schemas have defaults that break their own rules, so each must leave the call valid."""
@@ -117,10 +123,6 @@ class ForeignContract(Contract):
                 branches = [each for each in under(schema, ("anyOf", "oneOf")) if each.get("type") != "null"]
                 schemas += self._outline.beside(schema, ["allOf"]) + (branches if len(branches) == 1 else [])
         return found.values()
-
-
-def _nothing(uri: str) -> Any:
-    raise LookupError(uri)
 
 
 def _check_range(text: str) -> None:

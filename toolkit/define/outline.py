@@ -1,6 +1,7 @@
 """How the parts of a JSON Schema hang together: where each `$ref` leads, and what applies to which value."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -87,4 +88,6 @@ def members(schema: Schema, value: Any) -> Iterable[tuple[Any, Any]]:
 
 def _locate(reference: str, base: str) -> tuple[str, str]:
     address, _, fragment = reference.partition("#")
-    return urljoin(base, address) if address else base, fragment
+    with suppress(ValueError):  # the validator names a malformed URI
+        base = urljoin(base, address) if address else base
+    return base, fragment

@@ -1,37 +1,37 @@
 """Compiles a schema from outside with jsonschema-rs, and refuses one that is broken or could run away."""
 
+import re
+from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, TypeVar
+
+import jsonschema_rs as rs
 
 from toolkit.define.contract import Schema
 from toolkit.define.documents import MAX_LEVELS, Broken
 from toolkit.define.outline import Outline
-from toolkit.errors import needs_extra
 
-with needs_extra("jsonschema"):
-    import jsonschema_rs as rs
-
+Compiled = TypeVar("Compiled")
 _PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
 _BACKTRACKED_CHARS = 2_000
 _BACKTRACKS = 100_000
 
 
-def compile_schema(schema: Schema, outline: Outline) -> tuple[rs.Validator, dict[str, Any]]:
-    """Return the validator, and the settings that it was made with."""
+def compile_schema(make: Callable[..., Compiled], schema: Schema, outline: Outline) -> Compiled:
+    """Call one of jsonschema-rs's constructors with safe settings."""
+    _check_references(outline)
     patterns = {str(part["pattern"]) for _, part in outline.parts if "pattern" in part}
     patterns.update(*(_names(part.get("patternProperties")) for _, part in outline.parts))
     room = _PATTERN_BYTES // max(len(patterns), 5)
     linear = rs.RegexOptions(size_limit=room)
     settings: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": linear}
-    _check_references(outline)
     try:
         try:
-            return rs.validator_for(schema, **settings), settings
+            return make(schema, **settings)
         except rs.ValidationError as error:
             if error.instance_path[-1:] != ["pattern"]:
                 raise
-            settings["keywords"] = {"pattern": _guarded_pattern(room)}
-            return rs.validator_for(schema, **settings), settings
+            return make(schema, keywords={"pattern": _guarded_pattern(room)}, **settings)
     except rs.ValidationError as error:
         raise _explain(error, outline) from None
 
@@ -41,10 +41,14 @@ def _names(held: object) -> list[str]:
 
 
 def _guarded_pattern(room: int) -> type:
-    """Make a `pattern` keyword that also takes lookaround, which is not linear, and so sees short text only."""
+    """Make a `pattern` keyword that also takes lookaround. That is not linear, so it gets short text."""
     compiled: dict[str, tuple[rs.Validator, float]] = {}
 
     def prepare(pattern: str) -> tuple[rs.Validator, float]:
+        # JavaScript and most other engines read the dash of [\w-.] as itself.
+        pattern = re.sub(
+            r"(\\[dswDSW])-|\\.", lambda found: found[1] + r"\-" if found[1] else found[0], pattern
+        )
         try:
             options: Any = rs.RegexOptions(size_limit=room)
             return rs.validator_for({"pattern": pattern}, pattern_options=options), float("inf")
@@ -72,12 +76,15 @@ def _check_references(outline: Outline) -> None:
         return
     places = {id(part): place for place, part in outline.parts}
     brought = {id(part): [*map(id, outline.beside(part))] for _, part in outline.parts}
+    for part, others in brought.items():
+        if not all(each in places for each in others):
+            raise Broken("it points at data, not at a schema", (*places[part], "$ref"))
     counts: dict[int, int] = {}
     levels: dict[int, int] = {}
     try:
         for part in TopologicalSorter(brought).static_order():
-            counts[part] = 1 + sum(counts[each] for each in brought.get(part, ()))
-            levels[part] = 1 + max((levels[each] for each in brought.get(part, ())), default=0)
+            counts[part] = 1 + sum(counts[each] for each in brought[part])
+            levels[part] = 1 + max((levels[each] for each in brought[part]), default=0)
             if levels[part] > MAX_LEVELS:
                 raise Broken(f"its '$ref's lead through more than {MAX_LEVELS} levels", places[part])
             if counts[part] > 1000 + 10 * len(places):

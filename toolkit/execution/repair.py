@@ -41,7 +41,7 @@ class Repair:
             )
         if "$ref" in schema:
             _, value, mistakes, repairs = self._try(value, self._follow(schema), path)
-            self.mistakes = self.mistakes + mistakes[: max(MAX_MISTAKES - len(self.mistakes), 0)]
+            self.mistakes = self.mistakes + mistakes[: max(MAX_MISTAKES - len(self.mistakes), 1)]
             self._repairs += repairs
         for part in schema.get("allOf", ()):
             value = self.fit(value, part, path)
@@ -88,8 +88,8 @@ class Repair:
                 self._note(None, (*path, key), f"missing; expected {expected}")
         result = dict(given)
         for key, value in given.items():
-            if len(self.mistakes) >= MAX_MISTAKES:
-                break
+            if len(self.mistakes) >= MAX_MISTAKES and (path or key not in properties):
+                continue  # but each parameter gets a look
             place = (*path, key)
             if key in properties:
                 if value is None and key not in required and self._try(None, properties[key], place).mistakes:
@@ -160,7 +160,7 @@ class Repair:
         return branches
 
     def _try(self, value: Any, schema: Schema | bool, path: Path) -> _Trial:
-        """Fit, and set the findings aside. They are remembered, or unions and references would double the work."""
+        """Fit, and set the findings aside. They are kept, or unions and references would double the work."""
         key = (path, id(value), id(schema))
         if key not in self._trials:
             kept = self.mistakes, self._repairs
