@@ -25,7 +25,7 @@ def _digits(number: Fraction) -> float:
 def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, Fraction) and isinstance(exponent, Fraction) and exponent.denominator == 1:
         digits = _digits(base)
-        if not digits or abs(exponent) <= MAX_DIGITS / digits:
+        if not digits or abs(exponent.numerator) <= MAX_DIGITS / digits:
             return base**exponent.numerator
     result = math.pow(_as_float(base), exponent)
     if base and not result:
@@ -34,18 +34,27 @@ def _power(base: Number, exponent: Number) -> Number:
 
 
 def _as_float(number: Number) -> float:
+    """Refuse what would silently turn into zero, as `float` refuses what is too large."""
     if number and not float(number):
         raise OverflowError
     return float(number)
 
 
+def _plain(number: Number) -> int | float:
+    return int(number) if isinstance(number, Fraction) and number.denominator == 1 else _as_float(number)
+
+
+def _from_math(name: str) -> Callable[..., Any]:
+    return lambda *numbers: getattr(math, name)(*map(_plain, numbers))
+
+
 def _count(number: Number) -> int:
     """Read an argument whose size decides how long the work takes."""
-    if number != int(number):
+    if (count := int(number)) != number:
         raise ValueError
-    if abs(number) > MAX_DIGITS:
+    if abs(count) > MAX_DIGITS:
         raise OverflowError
-    return int(number)
+    return count
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -68,7 +77,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ceil": math.ceil,
     "round": lambda number, places=0: round(number, _count(places)),
     "factorial": lambda number: math.factorial(_count(number)),
-    **{name: getattr(math, name) for name in _OF_FLOATS.split()},
+    **{name: _from_math(name) for name in _OF_FLOATS.split()},
 }
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 
@@ -92,10 +101,7 @@ class Calculate(ToolBase):
         if stray := re.search(r"[^\w .,()*/%+-]|(?<=[\d.])(?:if|else|in|is|or|and|not|for)", text, re.ASCII):
             raise ToolError(f"{stray[0]!r} has no meaning in an expression.")
         try:
-            result = _evaluate(ast.parse(text, mode="eval").body, text)
-            return (
-                int(result) if isinstance(result, Fraction) and result == int(result) else _as_float(result)
-            )
+            return _plain(_evaluate(ast.parse(text, mode="eval").body, text))
         except SyntaxError as error:
             raise ToolError(f"The expression cannot be read: {error.msg}.") from None
         except (RecursionError, MemoryError):
@@ -126,7 +132,8 @@ def _evaluate(node: ast.expr, text: str) -> Number:
         case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
             value = _OPERATORS[type(sign)](_evaluate(operand, text))
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            value = _OPERATORS[type(sign)](_evaluate(left, text), _evaluate(right, text))
+            pair = [_evaluate(left, text), _evaluate(right, text)]
+            value = _OPERATORS[type(sign)](*(map(_as_float, pair) if float in map(type, pair) else pair))
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
             value = _FUNCTIONS[name](*[_evaluate(each, text) for each in arguments])
         case _:

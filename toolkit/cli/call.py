@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from toolkit.cli.target import add_target, load_registry
-from toolkit.cli.terminal import complain, show
+from toolkit.cli.terminal import complain, read_text, show
 from toolkit.context import ToolContext
 from toolkit.execution.executor import ToolExecutor
 
@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
         return bool(options.approve)
 
     executor = ToolExecutor(load_registry(options.target), approve=approve)
-    arguments = sys.stdin.read() if options.arguments == "-" else options.arguments
+    arguments = read_text("-") if options.arguments == "-" else options.arguments
     with redirect_stdout(sys.stderr):
         result = executor.execute(options.name, arguments)
     show(result.content)

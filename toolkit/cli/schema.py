@@ -2,28 +2,31 @@
 
 import argparse
 import json
-from typing import Any
 
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, show
-from toolkit.providers import FORMATS
-from toolkit.registry import ToolRegistry
+from toolkit.providers import FORMATS, format_tools
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_target(parser)
-    parser.add_argument("--format", choices=FORMATS, default="openai", help="the provider's format")
+    add_format(parser, default="openai")
+
+
+def add_format(parser: argparse.ArgumentParser, *, default: str | None) -> None:
+    parser.add_argument("--format", choices=FORMATS, default=default, help="the provider's format")
     parser.add_argument("--strict", action="store_true", help="use the provider's strict mode")
 
 
-def run(options: argparse.Namespace) -> int:
-    show(json.dumps(schemas(load_registry(options.target), options), indent=2, ensure_ascii=False))
-    return 0
-
-
-def schemas(registry: ToolRegistry, options: argparse.Namespace) -> list[dict[str, Any]]:
+def check_format(format: str, strict: bool) -> None:
     try:
-        ToolRegistry().schemas(options.format, strict=options.strict)
+        format_tools([], format, strict=strict)
     except ValueError as error:  # with no tools, only the flags can be at fault
         raise UsageError(str(error)) from None
-    return registry.schemas(options.format, strict=options.strict)
+
+
+def run(options: argparse.Namespace) -> int:
+    check_format(options.format, options.strict)
+    schemas = load_registry(options.target).schemas(options.format, strict=options.strict)
+    show(json.dumps(schemas, indent=2, ensure_ascii=False))
+    return 0

@@ -3,8 +3,10 @@
 import argparse
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +16,14 @@ from toolkit.errors import ToolDefinitionError
 from toolkit.registry import ToolRegistry, default_registry
 
 
+class BrokenTarget(UsageError):
+    """The target is there, but its code fails."""
+
+    def __init__(self, location: str, cause: str) -> None:
+        super().__init__(f"{location}: {cause}")
+        self.location, self.cause = location, cause
+
+
 def add_target(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     about = "a .py file or a module, with an optional :name for a registry in it"
     parser.add_argument("target", metavar="TARGET", help=about, nargs="?" if optional else None)
@@ -21,29 +31,40 @@ def add_target(parser: argparse.ArgumentParser, *, optional: bool = False) -> No
 
 def load_registry(target: str) -> ToolRegistry:
     """With no name, that is the default registry or, where it stays empty, the module's only one."""
+    found = load_registries(target)
+    if len(found) > 1 and default_registry not in found:
+        raise UsageError(f"'{target}' has several registries. Add one of: :{', :'.join(found.values())}")
+    return next(iter(found))
+
+
+def load_registries(target: str) -> dict[ToolRegistry, str]:
+    """Give the named registry, or all that have tools, each with its name. The default comes first."""
     place, _, name = target.rpartition(":")
     if not (place and name.isidentifier()):
         place, name = target, ""
-    module = load_module(place)
-    found = {key: value for key, value in vars(module).items() if isinstance(value, ToolRegistry)}
+    found = {key: value for key, value in vars(_load(place)).items() if isinstance(value, ToolRegistry)}
     if name:
         if name not in found:
             others = f" It has: {', '.join(found)}." if found else ""
             raise UsageError(f"'{place}' has no ToolRegistry named '{name}'.{others}")
-        return found[name]
-    if default_registry:
-        return default_registry
-    filled = {registry: key for key, registry in found.items() if registry}
-    if len(filled) > 1:
-        raise UsageError(f"'{place}' has several registries. Add one of: :{', :'.join(filled.values())}")
-    if not filled:
-        raise UsageError(f"'{place}' registers no tools. Add @register_tool to a class or a function.")
-    return next(iter(filled))
+        return {found[name]: name}
+    if filled := {registry: key for key, registry in [("", default_registry), *found.items()] if registry}:
+        return filled
+    raise UsageError(f"'{place}' registers no tools. Add @register_tool to a class or a function.")
 
 
-def load_module(place: str) -> ModuleType:
+def users_line(frames: Sequence[traceback.FrameSummary]) -> str | None:
+    """Give `file:line` of the innermost frame outside toolkit and Python, and outside libraries if it can."""
+    machinery = (Path(__file__).parents[1], Path(traceback.__file__).parent)
+    frames = [each for each in frames if not each.filename.startswith("<")]
+    own = [each for each in frames if not any(map(Path(each.filename).is_relative_to, machinery))]
+    own = [each for each in own if "site-packages" not in each.filename] or own
+    return f"{own[-1].filename}:{own[-1].lineno}" if own else None
+
+
+def _load(place: str) -> ModuleType:
     is_file = place.endswith(".py")
-    if is_file and not Path(place).is_file():
+    if is_file and not os.path.isfile(place):
         raise UsageError(f"There is no file '{place}'.")
     if not (is_file or all(part.replace("-", "_").isidentifier() for part in place.split("."))):
         raise UsageError(f"'{place}' is neither a .py file nor a module's name.")
@@ -54,11 +75,13 @@ def load_module(place: str) -> ModuleType:
     except ToolDefinitionError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [
-            each for each in traceback.extract_tb(error.__traceback__) if not _is_machinery(each.filename)
-        ]
-        where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-        raise UsageError(f"Cannot import '{place}': {type(error).__name__}: {error}{where}") from error
+        location, cause = users_line(traceback.extract_tb(error.__traceback__)), str(error)
+        if isinstance(error, SyntaxError) and os.path.isfile(error.filename or ""):
+            location, cause = f"{error.filename}:{error.lineno or 1}", error.msg
+        cause = f"{type(error).__name__}: {cause}"
+        if location or is_file:
+            raise BrokenTarget(location or f"{place}:1", cause) from error
+        raise UsageError(f"Cannot import '{place}': {cause}") from error
 
 
 def _load_file(path: Path) -> ModuleType:
@@ -66,19 +89,19 @@ def _load_file(path: Path) -> ModuleType:
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file():
         root, parts = root.parent, [root.name, *parts]
-    sys.path[:0] = [str(root)]
+    sys.path.insert(0, str(root))
     if root != path.parent:
         sys.path.append(str(path.parent))
     name = ".".join(parts)
-    taken = parts[0] in sys.modules or parts[0] in sys.stdlib_module_names
-    if not (taken or "." in "".join(parts)):
-        return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location("_toolkit_target", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    if parts[0] in sys.modules or parts[0] in sys.stdlib_module_names or "." in "".join(parts):
+        name = "_toolkit_target"
+    elif len(parts) > 1:
+        importlib.import_module(".".join(parts[:-1]))
+        if name in sys.modules:
+            return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # From source, as Python runs a script: cached bytecode misses an edit made within the second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
-
-
-def _is_machinery(filename: str) -> bool:
-    return "importlib" in filename or Path(filename).is_relative_to(Path(__file__).parents[1])

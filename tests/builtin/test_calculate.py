@@ -1,0 +1,113 @@
+import json
+import math
+import warnings
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.cli.samples import capped
+from toolkit import ToolError, ToolExecutor, ToolRegistry
+from toolkit.builtin import Calculate
+
+EXECUTOR = ToolExecutor(ToolRegistry([Calculate]))
+
+
+def calculate(expression):
+    return EXECUTOR.execute("Calculate", {"expression": expression})
+
+
+@pytest.mark.parametrize(
+    ("expression", "content"),
+    [
+        ("2 + 3 * 4", "14"),
+        (" (2 +\n3) * -4 ", "-20"),
+        ("0.1 + 0.2", "0.3"),
+        ("7 / 2", "3.5"),
+        ("-7 // 2 + 7 % 4", "-1"),
+        ("1 + 2^10", "1025"),
+        ("2 ** 100", str(2**100)),
+        ("10 ** 3999", "1" + "0" * 3999),
+        ("2 ** -2", "0.25"),
+        ("(-1) ** (10**30 + 1)", "-1"),
+        ("12345678901234567.89 - 12345678901234567", "0.89"),
+        ("round(2.675, 2)", "2.68"),
+        ("max(1, floor(2.5), abs(-1))", "2"),
+        ("factorial(20)", str(math.factorial(20))),
+        ("sqrt(2) * cos(pi)", str(-math.sqrt(2))),
+        ("round(1.0001 ** 10000, 3)", "2.718"),
+        ("log10(10 ** 400)", "400.0"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_results(expression, content):
+    assert calculate(expression).content == content
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("1 / 0", "divides by zero"),
+        ("0 ** -1", "divides by zero"),
+        ("sqrt(-1)", "no real value"),
+        ("(-8) ** 0.5", "no real value"),
+        ("factorial(2.5)", "no real value"),
+        ("sqrt(1, 2)", "wrong number of arguments"),
+        ("1e-400", "too close to zero"),
+        ("1e-400 * pi", "too close to zero"),
+        ("sqrt(1e-400)", "too close to zero"),
+        ("exp(700) * exp(700)", "too large"),
+        ("", "cannot be read"),
+        ("1,000 + 1", "cannot be read|not supported"),
+        ("1 # + 2", "no meaning"),
+        ("__import__('os')", "no meaning"),
+        ("1if 1else 2", "no meaning"),
+        ("pi.real", "not supported"),
+        ("exit()", "not supported"),
+        ("True + 1", "not supported"),
+        ("2j", "not supported"),
+    ],
+)
+def test_refusals_name_the_cause(expression, cause):
+    with pytest.raises(ToolError, match=cause):
+        calculate(expression).unwrap()
+
+
+def test_huge_work_is_refused_within_time_and_memory():
+    expressions = ["9**9**9", "0.5**9**9", "1e999999999", "1e-999999999", "1e" + "9" * 99, "factorial(10**9)"]
+    expressions += ["round(1, 10**9)", "10**3999*" * 99 + "1", "-" * 999 + "1", "(" * 400 + "1" + ")" * 400]
+    expressions += ["1+" * 10**6 + "1"]
+    program = """
+import json, sys, toolkit.builtin
+for expression in json.load(sys.stdin):
+    try:
+        toolkit.builtin.Calculate().run(expression)
+    except toolkit.ToolError:
+        print("refused")
+"""
+    assert capped("-c", program, input=json.dumps(expressions)).stdout == "refused\n" * len(expressions)
+
+
+NUMBERS = st.sampled_from(["0", "1", "2", "0.5", "9", "4000", "1e308", "1e-320", "1e3999", "pi", "1_0.0"])
+EXPRESSIONS = st.recursive(
+    NUMBERS,
+    lambda inner: (
+        st.builds(
+            "({}{}{})".format, inner, st.sampled_from(["+", "-", "*", "/", "//", "%", "**", "**-"]), inner
+        )
+        | st.builds(
+            "{}({})".format, st.sampled_from(["-", "log", "exp", "factorial", "floor", "acos"]), inner
+        )
+        | st.builds("{}({},{})".format, st.sampled_from(["round", "log", "max"]), inner, inner)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(EXPRESSIONS | st.text("019.e_xj+-*/(), pinfor\0é"))
+def test_any_text_gives_a_number_or_a_refusal(expression):
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        result = calculate(expression)
+    assert type(json.loads(result.content)) in (int, float) if result.ok else type(result.error) is ToolError
+    assert not warned
