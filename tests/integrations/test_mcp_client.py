@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 import pytest
@@ -388,3 +389,8 @@ def test_cancelling_the_opening_ends_the_server():
 def test_a_command_is_no_url():
     with pytest.raises(ValueError, match="StdioServerParameters"):
         connect("python server.py")
+
+
+def test_remote_tools_work_beside_a_process_pool():
+    with connect(offering(entry("it"))) as registry, ProcessPoolExecutor(1) as pool:
+        assert json.loads(ToolExecutor(registry, pool=pool).execute("it").content)["name"] == "it"

@@ -103,6 +103,7 @@ class Connection:
             except ValueError as error:
                 problems.append(f"The MCP tool {tool.name!r} is left out: {error}")
             else:
+                made.runner.local = True  # the connection cannot travel to a pool
                 registry.register(made, **self._options)
         for problem in problems:
             warnings.warn(problem, stacklevel=3)
