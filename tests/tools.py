@@ -13,8 +13,12 @@ REQUIRED = inspect.Parameter.empty
 
 def documented(function):
     """Give a function the docstring that registration asks for."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount + function.__code__.co_kwonlyargcount]
-    function.__doc__ = "Does it.\n\nArgs:\n" + "".join(f"    {name}: It.\n" for name in names if name != "self")
+    names = function.__code__.co_varnames[
+        : function.__code__.co_argcount + function.__code__.co_kwonlyargcount
+    ]
+    function.__doc__ = "Does it.\n\nArgs:\n" + "".join(
+        f"    {name}: It.\n" for name in names if name != "self"
+    )
     return function
 
 

@@ -91,8 +91,8 @@ class ToolRegistry:
     def __repr__(self) -> str:
         return f"<ToolRegistry of {len(self)} tools>"
 
-    def schemas(self, format: str = "openai", *, strict: bool = False) -> list[dict[str, Any]]:
-        """Return the value for an SDK's `tools=`, as a fresh copy."""
+    def schemas(self, format: str = "openai", *, strict: bool = False) -> list[Any]:
+        """Return the dicts for an SDK's `tools=`, as a fresh copy. Each SDK has its own type for them."""
         return format_tools(list(self), format, strict=strict)
 
     def select(

@@ -2,6 +2,7 @@
 
 from dataclasses import is_dataclass
 from typing import Any
+from weakref import proxy
 
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -20,12 +21,25 @@ def own_docstring(cls: type) -> str | None:
     return None if made_up else text
 
 
+class _Methods(dict[str, Any]):
+    """Finds a generator's method for a kind of schema on demand. Listing all would cost more than a hint."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = proxy(generator)
+
+    def __missing__(self, kind: str) -> Any:
+        return getattr(self._generator, f"{kind.replace('-', '_')}_schema")
+
+
 class Generator(GenerateJsonSchema):
     """Also notes in `features` the kinds of core schema that it meets, and classes that validate oddly."""
 
     def __init__(self) -> None:
         super().__init__()
         self.features: set[str] = set()
+
+    def build_schema_type_to_method(self) -> Any:
+        return _Methods(self)
 
     def generate_inner(self, schema: Any) -> Schema:
         self.features.add(schema["type"])
@@ -112,7 +126,7 @@ def _lineage(cls: type) -> list[type]:
 
 def _keys(schema: Any) -> dict[str, str]:
     """Map each field's name to its key in JSON."""
-    while "fields" not in schema and "schema" in schema:
+    while schema["type"] not in ("model-fields", "dataclass-args", "typed-dict") and "schema" in schema:
         schema = schema["schema"]
     fields = schema.get("fields", {})
     keys = {}

@@ -51,8 +51,11 @@ class Tidier:
         self._uses = {name: _references(definition) for name, definition in self._definitions.items()}
         self._kept = {name: name + suffix for name in self._definitions if self._is_recursive(name)}
         self._parts = 0
+        self._tagged: list[tuple[str, str]] = []  # definitions that must require a tag, once they are tidy
         self.schema = self._tidy(schema)
         self.definitions = {new: self._tidy(self._definitions[old]) for old, new in self._kept.items()}
+        for name, tag in self._tagged:
+            self._require_tag(self.definitions[name], tag)
 
     def _is_recursive(self, name: str) -> bool:
         reached: set[str] = set()
@@ -86,10 +89,19 @@ class Tidier:
             elif _says_something(keyword, value):
                 result[keyword] = value
         if isinstance(tagging := schema.get("discriminator"), dict):
-            _require_tag(result, tagging["propertyName"])
+            self._require_tag(result, tagging["propertyName"])
         if "propertyNames" in result and (names := _as_keys(result.pop("propertyNames"))):
             result["propertyNames"] = names
         return result
+
+    def _require_tag(self, schema: Schema, tag: str) -> None:
+        """A tagged union needs its tag, even where the field has a default."""
+        for branch in schema.get("anyOf", ()):
+            self._require_tag(branch, tag)
+        if "$ref" in schema and (pair := (schema["$ref"].removeprefix(_REF), tag)) not in self._tagged:
+            self._tagged.append(pair)
+        if "properties" in schema and tag not in schema.get("required", ()):
+            schema["required"] = [tag, *schema.get("required", ())]
 
 
 def _references(schema: Schema) -> set[str]:
@@ -100,14 +112,6 @@ def _says_something(keyword: str, value: Any) -> bool:
     if keyword == "default":
         return can_show(value)
     return keyword not in ("title", "discriminator") and (keyword, value) != ("description", "")
-
-
-def _require_tag(schema: Schema, tag: str) -> None:
-    """A tagged union needs its tag, even where the field has a default."""
-    for branch in schema.get("anyOf", ()):
-        _require_tag(branch, tag)
-    if ("properties" in schema or "$ref" in schema) and tag not in schema.get("required", ()):
-        schema["required"] = [tag, *schema.get("required", ())]
 
 
 def _as_keys(schema: Schema) -> Schema:
