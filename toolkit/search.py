@@ -128,7 +128,9 @@ def search_tool(search: Callable[[str, int], list[Tool]]) -> Tool:
         query: Keywords for what the tool should do, or its name.
         limit: The most tools to return.
     """
-    return make_tool(search_tools, {})
+    tool = make_tool(search_tools, {})
+    tool.runner.local = True
+    return tool
 
 
 class _Envelope(Contract):

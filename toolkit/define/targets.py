@@ -15,6 +15,8 @@ from toolkit.errors import Problem, ToolDefinitionError
 class Runner:
     """Calls a tool with validated arguments. It pickles, so that a pool can take it."""
 
+    local = False  # it holds a connection or an index of this process, so it never goes to a pool
+
     def __init__(
         self,
         function: Callable[..., Any],

@@ -61,12 +61,12 @@ async def _consult(question: Question, job: Job, waiter: Waiter, *, quick: bool 
     except BaseException as error:
         if waiter.is_interrupt(error):
             raise
-        job.failure = error
+        job.obstacle = error
         return None
 
 
 def _deny(job: Job) -> None:
-    job.refusal = CallRefused(f"The call of '{job.tool_name}' was denied, and did not run. Do not repeat it.")
+    job.obstacle = CallRefused(f"The call of '{job.tool_name}' was denied, and did not run. Do not repeat it.")
 
 
 def _identity(job: Job) -> str:

@@ -14,10 +14,8 @@ MAX_CHARS = 10_000_000
 def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], str]:
     """Return the validated arguments and the JSON text that they came from, or raise `InvalidArguments`."""
     text = arguments if isinstance(arguments, str) else _as_text(arguments)
-    if len(text) > MAX_CHARS:
-        raise InvalidArguments(
-            f"The arguments are too large: {len(text)} characters, and the limit is 10 MB."
-        )
+    if len(text) > MAX_CHARS // 4 and len(text.encode(errors="replace")) > MAX_CHARS:
+        raise InvalidArguments("The arguments are too large: the limit is 10 MB of JSON.")
     accepted = tool.contract.accept(text)
     if accepted is not None:
         return accepted, text
@@ -34,10 +32,11 @@ def _as_text(arguments: object) -> str:
         if isinstance(arguments, bytes):
             return arguments.decode()
         return to_json(arguments, fallback=_as_dict).decode()
-    except ValueError as error:
-        if "Circular" in str(error):
-            raise InvalidArguments("The arguments are nested more than 200 levels deep.") from None
-        raise InvalidArguments("The arguments hold a value that is not JSON or not valid Unicode.") from None
+    except ValueError:
+        faults = (
+            "a value that is not JSON, text that is not valid Unicode, or more than 200 levels of nesting"
+        )
+        raise InvalidArguments(f"The arguments hold {faults}.") from None
 
 
 def _as_dict(mapping: Any) -> dict[Any, Any]:

@@ -1,6 +1,6 @@
 """`ToolExecutor`: every call is looked up, validated, approved, run and rendered here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -10,14 +10,13 @@ from toolkit.errors import (
     InvalidArguments,
     Problem,
     ToolDefinitionError,
-    UnknownToolError,
 )
 from toolkit.execution.arguments import read_arguments
 from toolkit.execution.job import Job, OnProgress
 from toolkit.execution.limits import Ledger
 from toolkit.execution.middleware import Middleware, through
 from toolkit.execution.rendering import Serialize
-from toolkit.execution.results import adopted, failed, refused, succeeded
+from toolkit.execution.results import adopted, failed, stopped, succeeded
 from toolkit.execution.running import complete, is_lazy, run_apart
 from toolkit.execution.store import ApprovalStore
 from toolkit.execution.waiters import AWAITING, BLOCKING, Step, Waiter, run_now
@@ -125,8 +124,11 @@ class ToolExecutor:
         approvals: Approvals = None,
     ) -> ToolResult:
         """Run one call. `arguments` is JSON text or a dict."""
-        job = self._prepare(name, arguments, call_id, context)
-        run_now(self._answer_one(job, approvals, BLOCKING))
+        job = self._prepare(name, arguments, call_id, context, False)
+        if approvals or job.guarded:
+            run_now(self._answer_all([job], approvals, BLOCKING))
+        elif rest := self._start(job, BLOCKING, 0):
+            run_now(rest)
         return job.result
 
     async def aexecute(
@@ -138,8 +140,11 @@ class ToolExecutor:
         context: object = None,
         approvals: Approvals = None,
     ) -> ToolResult:
-        job = self._prepare(name, arguments, call_id, context)
-        await self._answer_one(job, approvals, AWAITING)
+        job = self._prepare(name, arguments, call_id, context, False)
+        if approvals or job.guarded:
+            await self._answer_all([job], approvals, AWAITING)
+        elif rest := self._start(job, AWAITING, 0):
+            await rest
         return job.result
 
     def execute_all(
@@ -179,7 +184,7 @@ class ToolExecutor:
         return [self._prepare(call.name, call.arguments, call.id, context, call.incomplete) for call in calls]
 
     def _prepare(
-        self, name: str, arguments: Arguments, call_id: str | None, context: object, incomplete: bool = False
+        self, name: str, arguments: Arguments, call_id: str | None, context: object, incomplete: bool
     ) -> Job:
         job = Job(name, call_id, context, self.on_progress)
         try:
@@ -188,78 +193,94 @@ class ToolExecutor:
             tool, arguments = self.registry.resolve(name, arguments)
             job.tool, job.tool_name = tool, tool.name
             job._arguments, job.text = read_arguments(tool, arguments)
-        except (UnknownToolError, InvalidArguments) as error:
-            job.refusal = error
-        except Exception as error:  # from a validator of the developer's
-            job.failure = error
-        else:
-            if tool.needs_instance:
-                message = f"Tool '{tool.name}' cannot be called, because its '__init__' needs arguments."
-                hint = f"Register an instance: registry.register({tool.source.__name__}(...))."
-                raise ToolDefinitionError(Problem(message, hint), location=location_of(tool.source))
+        except Exception as error:  # the model's mistake, or that of a validator of the developer's
+            job.obstacle = error
+            return job
+        if tool.needs_instance:
+            message = f"Tool '{tool.name}' cannot be called, because its '__init__' needs arguments."
+            hint = f"Register an instance: registry.register({tool.source.__name__}(...))."
+            raise ToolDefinitionError(Problem(message, hint), location=location_of(tool.source))
+        job.guarded = tool.requires_approval is not False
         return job
 
     # Approve and schedule
 
-    def _answer_one(self, job: Job, approvals: Approvals, waiter: Waiter) -> Step:
-        if approvals or (job.text and job.tool.requires_approval):
-            return self._answer_all([job], approvals, waiter)
-        return self._answer(job, waiter)
-
     async def _answer_all(self, jobs: list[Job], approvals: Approvals, waiter: Waiter) -> None:
-        if approvals or any(job.can_run and job.tool.requires_approval for job in jobs):
+        if approvals or any(job.guarded for job in jobs):
             from toolkit.execution.approvals import admit
 
             store = self.approval_store or self._ledger.default_store()
             await admit(jobs, approvals or {}, self.approve, store, waiter)
-        if len(jobs) < 2 or self.max_concurrency == 1:
+        if len(jobs) > 1 and self.max_concurrency > 1:
+            from toolkit.execution.batches import Batch
+
+            await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
+        else:
             for job in jobs:
                 await self._answer(job, waiter)
-            return
 
-        from toolkit.execution.batches import Batch
+    async def _answer(self, job: Job, waiter: Waiter, stage: int = 0) -> None:
+        if rest := self._start(job, waiter, stage):
+            await rest
 
-        await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
+    # Run and render
 
-    # Run and render. Each of these steps sets `job.result`.
+    def _start(self, job: Job, waiter: Waiter, stage: int) -> Step | None:
+        """Take a job as far as it goes without waiting: set its `result`, or return the step that will.
 
-    def _answer(self, job: Job, waiter: Waiter, depth: int = 0) -> Step:
-        return self._wrap(job, waiter, depth) if depth < len(self.middleware) else self._run(job, waiter)
+        `stage` counts what the job has passed: each middleware, and then a sequential tool's queue.
+        """
+        layers, limit = len(self.middleware), self.max_result_chars
+        if stage < layers:
+            return self._wrap(job, waiter, stage)
+        if job.obstacle is None:
+            tool = job.tool
+            if tool.sequential and stage == layers:
+                return self._take_turn(job, waiter, stage)
+            self._ledger.count(job, self.max_calls)
+        if job.obstacle is not None:
+            job.result = stopped(job, job.obstacle, limit, self.on_error)
+            return None
 
-    async def _wrap(self, job: Job, waiter: Waiter, depth: int) -> None:
-        answer = await through(self.middleware[depth], job, lambda: self._answer(job, waiter, depth + 1))
+        runner, timeout = tool.runner, tool.timeout or self.timeout
+        if timeout or self.pool or (waiter.is_async and not runner.is_async):
+            return self._finish(job, waiter, run_apart(job, waiter, limit, timeout, self.pool))
+        try:
+            value = runner.call(job._arguments, job)
+        except BaseException as error:
+            self._fail(job, waiter, error)
+            return None
+        if is_lazy(type(value)):
+            return self._finish(job, waiter, complete(job, value, waiter, limit))
+        job.result = succeeded(job, value, limit, self.serialize)
+        return None
+
+    async def _wrap(self, job: Job, waiter: Waiter, stage: int) -> None:
+        answer = await through(self.middleware[stage], job, lambda: self._answer(job, waiter, stage + 1))
         self._ledger.release(job)  # where the middleware answered, no run was needed
         if isinstance(answer, ToolResult):
             job.result = adopted(job, answer, self.max_result_chars)
         elif isinstance(answer, Exception):
-            job.result = failed(job, answer, self.max_result_chars, self.on_error)
+            self._fail(job, waiter, answer)
         else:
             job.result = succeeded(job, answer, self.max_result_chars, self.serialize)
 
-    async def _run(self, job: Job, waiter: Waiter, in_turn: bool = False) -> None:
-        limit = self.max_result_chars
-        if job.failure is not None:
-            job.result = failed(job, job.failure, limit, self.on_error)
-            return
-        if job.refusal is None:
-            tool = job.tool
-            timeout = tool.timeout or self.timeout
-            if tool.sequential and not in_turn:
-                async with self._ledger.turn(job, waiter, timeout):
-                    return await self._run(job, waiter, in_turn=True)
-            self._ledger.count(job, self.max_calls)
-        if job.refusal is not None:
-            job.result = refused(job, job.refusal, limit)
-            return
+    async def _take_turn(self, job: Job, waiter: Waiter, stage: int) -> None:
+        async with self._ledger.turn(job, waiter, job.tool.timeout or self.timeout):
+            await self._answer(job, waiter, stage + 1)
+
+    async def _finish(self, job: Job, waiter: Waiter, running: Awaitable[Any]) -> None:
         try:
-            if timeout or self.pool or (waiter.is_async and not tool.runner.is_async):
-                value = await run_apart(job, waiter, limit, timeout, self.pool)
-            elif is_lazy(value := tool.runner.call(job._arguments, job)):
-                value = await complete(job, value, waiter, limit)
+            value = await running
+            if is_lazy(type(value)):  # an async function returned a generator
+                value = await complete(job, value, waiter, self.max_result_chars)
         except BaseException as error:
-            if job.abandoned or waiter.is_interrupt(error):
-                job.cancelled = True
-                raise
-            job.result = failed(job, error, limit, self.on_error)
+            self._fail(job, waiter, error)
         else:
-            job.result = succeeded(job, value, limit, self.serialize)
+            job.result = succeeded(job, value, self.max_result_chars, self.serialize)
+
+    def _fail(self, job: Job, waiter: Waiter, error: BaseException) -> None:
+        if job.abandoned or waiter.is_interrupt(error):
+            job.cancelled = True
+            raise error
+        job.result = failed(job, error, self.max_result_chars, self.on_error)

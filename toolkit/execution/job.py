@@ -19,8 +19,8 @@ class Job(ToolContext[Any]):
     tool: Tool  # set once the call has been looked up
     text = ""  # the JSON that `_arguments` came from, once they are valid
     result: ToolResult
-    refusal: BaseException | None = None  # why the tool must not run: a mistake in the call, a limit or a no
-    failure: BaseException | None = None  # the same, where the developer's own code raised
+    obstacle: BaseException | None = None  # why the tool must not run
+    guarded = False  # it is valid, and may need approval
     work: "Work | None" = None  # what runs for it in another thread or task
     reserved = False  # it holds one of `max_calls`, and has not yet used it
     abandoned = False  # its caller has been interrupted
@@ -34,7 +34,7 @@ class Job(ToolContext[Any]):
 
     @property
     def can_run(self) -> bool:
-        return self.refusal is None and self.failure is None
+        return self.obstacle is None
 
     def progress(self, message: str, done: float | None = None, total: float | None = None) -> None:
         if self._on_progress and not self.cancelled:

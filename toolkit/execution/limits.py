@@ -1,5 +1,6 @@
 """What an executor shares with those that `using` makes from it: the count of runs, and sequential turns."""
 
+import itertools
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -28,36 +29,46 @@ class Ledger:
 
     def __init__(self) -> None:
         self._lock = Lock()
+        self._ticks = itertools.count(1)  # runs under no limit, which need no lock
         self._last_turn: dict[int, Work] = {}
 
     def reset(self) -> None:
         with self._lock:
-            self._runs = 0
+            spent = self._spent()
+            self._runs -= spent
+
+    def _spent(self) -> int:
+        """Read the count, under the lock. Reading moves `_ticks` on, so that is made up for."""
+        self._runs -= 1
+        return self._runs + next(self._ticks)
 
     def count(self, job: Job, max_calls: int | None) -> None:
         """Count a run that is about to start, or refuse the job."""
+        if max_calls is None:
+            next(self._ticks)
+            return
         with self._lock:
             if job.reserved:
                 job.reserved = False
-            elif max_calls is None or self._runs < max_calls:
+            elif self._spent() < max_calls:
                 self._runs += 1
             else:
                 limit = f"The limit of {max_calls} tool calls has been reached"
-                job.refusal = CallRefused(f"{limit}, so this call did not run. Answer with what you have.")
+                job.obstacle = CallRefused(f"{limit}, so this call did not run. Answer with what you have.")
 
-    def reserve(self, job: Job, max_calls: int | None) -> None:
+    def reserve(self, job: Job, max_calls: int) -> None:
         """Count a run ahead of its start, where there is room."""
         with self._lock:
-            if job.can_run and (max_calls is None or self._runs < max_calls):
+            if job.can_run and self._spent() < max_calls:
                 self._runs += 1
                 job.reserved = True
 
     def release(self, job: Job) -> None:
         """Give back a reservation that was not used."""
         with self._lock:
-            if job.reserved:
+            if job.reserved and self._spent():
                 job.reserved = False
-                self._runs = max(self._runs - 1, 0)
+                self._runs -= 1
 
     def default_store(self) -> ApprovalStore:
         with self._lock:
@@ -81,7 +92,7 @@ class Ledger:
             deadline = monotonic() + (timeout or PATIENCE_SECONDS)
             for work in self._stragglers:
                 if not await waiter.wait(work, max(deadline - monotonic(), 0)):
-                    job.refusal = CallRefused("An earlier call is still running, so this one did not run.")
+                    job.obstacle = CallRefused("An earlier call is still running, so this one did not run.")
             yield
         finally:
             _turns_held.reset(token)

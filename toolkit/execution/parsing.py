@@ -22,6 +22,9 @@ class Number(float):
         self.text = text
 
 
+_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number)
+
+
 def parse_object(text: str) -> dict[str, Any]:
     """Read one JSON object, which may be blank, in a code fence or encoded again as a string."""
     value: Any = text
@@ -68,17 +71,3 @@ def _explain(error: Exception) -> str:
     if reason.startswith("trailing characters"):
         return f"The arguments must be one JSON object, with nothing after it: {reason}."
     return f"The arguments are not valid JSON: {reason}."
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) < len(pairs):
-        for key, value in pairs:
-            if value is not result[key] and value != result[key]:
-                raise InvalidArguments(
-                    f"The arguments give the key {key[:60]!r} twice, with different values."
-                )
-    return result
-
-
-_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, object_pairs_hook=_object)

@@ -1,7 +1,12 @@
-"""Sends a call to a `concurrent.futures.Executor`, in this process or beyond it, to run at most once."""
+"""Sends a call to a `concurrent.futures.Executor`, in this process or beyond it, to run at most once.
+
+Calls and outcomes travel as bytes that we pickle ourselves. Left to the pool, one value that does not pickle
+would break every call of a process pool, or keep a Dask client waiting for ever.
+"""
 
 import pickle
 import traceback
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -9,84 +14,91 @@ from secrets import token_hex
 from typing import Any
 
 from toolkit.context import ToolContext
+from toolkit.define.targets import Runner
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.job import Job
 from toolkit.execution.running import finish, is_async_value, read_generator
 from toolkit.execution.workers import Work, in_task, in_thread
 
-
-class _Outcome:
-    """What a call came to. An error that does not unpickle would break a process pool, so it is tried."""
-
-    def __init__(self, value: Any, error: BaseException | None) -> None:
-        self.value = value
-        self.error = error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if (error := self.error) is None:
-            return _Outcome, (self.value, None)
-        trace = "".join(traceback.format_exception(error))
-        try:
-            pickle.loads(pickle.dumps(error))
-        except Exception:
-            return _stand_in, (type(error).__name__, isinstance(error, ToolError), str(error), trace)
-        return _with_trace, (error, trace)
-
-
-def _stand_in(name: str, deliberate: bool, message: str, trace: str) -> _Outcome:
-    return _with_trace(type(name, (ToolError if deliberate else Exception,), {})(message), trace)
-
-
-def _with_trace(error: BaseException, trace: str) -> _Outcome:
-    error.add_note(f"In the worker:\n{trace}")
-    return _Outcome(None, error)
-
-
-class _Parcel:
-    """One call, ready to travel. As one opaque object, Dask does not look for task keys in its arguments."""
-
-    def __init__(self, job: Job, limit: int, *, local: bool) -> None:
-        self.runner, self.arguments, self.limit = job.tool.runner, job._arguments, limit
-        self.context: ToolContext[Any] | None = job if local else None
-        if self.runner.contexts and not local:
-            self.context = ToolContext(
-                job.data, call_id=job.call_id, tool_name=job.tool_name, arguments=self.arguments
-            )
-
-    def run(self) -> _Outcome:
-        try:
-            value = self.runner.call(self.arguments, self.context)
-            if is_async_value(value):
-                work = in_task(finish(value, self.limit), None)
-                work.result()
-                value = work.outcome()
-            return _Outcome(read_generator(value, self.limit), None)
-        except BaseException as error:
-            return _Outcome(None, error)
+Outcome = tuple[Any, BaseException | None]
+Dumps = Callable[[Any], bytes]
 
 
 def in_pool(pool: Executor, job: Job, limit: int) -> Work:
-    local = isinstance(pool, ThreadPoolExecutor)
-    parcel, work, name = _Parcel(job, limit, local=local), Work(), job.tool_name
+    work = Work()
 
-    def arrive(future: "Future[_Outcome]") -> None:
+    def arrive(future: "Future[Any]") -> None:
         try:
             outcome = future.outcome() if isinstance(future, Work) else future.result()
+            outcome = pickle.loads(outcome) if isinstance(outcome, bytes) else outcome
         except BaseException as cause:
-            lost = OutcomeUnknown(f"The call of '{name}' was lost in its worker. It may have taken effect.")
+            lost = OutcomeUnknown(
+                f"The call of '{job.tool_name}' was lost in its worker. It may have taken effect."
+            )
             lost.__cause__ = cause
-            outcome = _Outcome(None, lost)
-        work.end(outcome.value, outcome.error)
+            outcome = None, lost
+        work.end(*outcome)
 
-    future: Future[_Outcome]
+    future: Future[Any]
     if any(cls.__module__ == "distributed.cfexecutor" for cls in type(pool).__mro__):
         ticket = _Ticket(pool)
-        future, work.stop = in_thread(ticket.send, parcel), lambda: in_thread(ticket.withdraw)
+        future, work.stop = in_thread(ticket.send, job, limit), lambda: in_thread(ticket.withdraw)
     else:
-        future = pool.submit(copy_context().run, parcel.run) if local else pool.submit(parcel.run)
+        if isinstance(pool, ThreadPoolExecutor):
+            future = pool.submit(copy_context().run, _run, job.tool.runner, job._arguments, job, limit)
+        else:
+            future = pool.submit(_run_packed, _pack(job, limit, pickle.dumps), pickle.dumps)
         work.stop = future.cancel
     future.add_done_callback(arrive)
     return work
+
+
+def _run(runner: Runner, arguments: dict[str, Any], context: ToolContext[Any] | None, limit: int) -> Outcome:
+    try:
+        value = runner.call(arguments, context)
+        if is_async_value(value):
+            value = in_task(finish(value, limit), None).outcome()
+        return read_generator(value, limit), None
+    except BaseException as error:
+        return None, error
+
+
+def _pack(job: Job, limit: int, dumps: Dumps) -> bytes:
+    runner, context = job.tool.runner, None
+    if runner.contexts:
+        context = ToolContext(
+            job.data, call_id=job.call_id, tool_name=job.tool_name, arguments=job._arguments
+        )
+    return dumps((runner, job._arguments, context, limit))
+
+
+def _run_packed(call: bytes, dumps: Dumps) -> bytes:
+    value, error = _run(*pickle.loads(call))
+    if error is None:
+        return dumps((value, None))
+    trace = "In the worker:\n" + "".join(traceback.format_exception(error))
+    error.add_note(trace)
+    with suppress(Exception):
+        if str(pickle.loads(packed := dumps((None, error)))[1]) == str(error):
+            return packed
+    return dumps((None, _StandIn(error, trace)))
+
+
+class _StandIn:
+    """Unpickles as an exception with the name and text of one that does not survive the journey."""
+
+    def __init__(self, error: BaseException, trace: str) -> None:
+        base = ToolError if isinstance(error, ToolError) else Exception
+        self._parts = type(error).__name__, base, str(error), trace
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _exception, self._parts
+
+
+def _exception(name: str, base: type[Exception], message: str, trace: str) -> Exception:
+    error: Exception = type(name, (base,), {})(message)
+    error.add_note(trace)
+    return error
 
 
 class _Ticket:
@@ -96,19 +108,23 @@ class _Ticket:
     """
 
     def __init__(self, pool: Any) -> None:
-        from distributed import Event
-
         self._pool = pool
         self._name = f"toolkit-{token_hex(16)}"
-        self._event: Any = Event(self._name, pool._client)  # type: ignore[no-untyped-call]
+        self._event = _event(self._name, pool._client)
         self._withdrawn = False
 
-    def send(self, parcel: _Parcel) -> Any:
+    def send(self, job: Job, limit: int) -> Any:
+        from distributed.protocol.pickle import dumps  # takes lambdas, and what a notebook defines
+
+        try:
+            call = _pack(job, limit, dumps)
+        except Exception as error:
+            return None, error
         try:
             self._event.set()
             if self._withdrawn:
                 raise InterruptedError("The call was withdrawn.")
-            return self._pool.submit(_run_once, self._name, parcel).result()
+            return self._pool.submit(_run_once, self._name, call, dumps).result()
         finally:
             self.withdraw()
 
@@ -120,11 +136,15 @@ class _Ticket:
             self._event.clear()
 
 
-def _run_once(ticket: str, parcel: _Parcel) -> _Outcome:
-    from distributed import Event
-
-    event: Any = Event(ticket)  # type: ignore[no-untyped-call]
+def _run_once(ticket: str, call: bytes, dumps: Dumps) -> bytes:
+    event = _event(ticket, None)
     if not event.is_set():
         raise InterruptedError("The call has already started once, or was withdrawn.")
     event.clear()
-    return parcel.run()
+    return _run_packed(call, dumps)
+
+
+def _event(name: str, client: object) -> Any:
+    from distributed import Event
+
+    return Event(name, client)  # type: ignore[no-untyped-call]

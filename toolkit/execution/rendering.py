@@ -4,8 +4,11 @@ import marshal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from dataclasses import fields, is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
 from enum import Enum
 from math import isfinite
+from pathlib import PurePath
 from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json, to_json
@@ -16,7 +19,7 @@ from toolkit.messages import Image
 Serialize = Callable[[Any], Any]
 
 _serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"})
-_SCALARS = frozenset({int, float, bool, type(None)})
+_KNOWN = frozenset({int, float, bool, type(None), date, datetime, Decimal})  # common, and need no look
 
 
 class Unsendable(Exception):
@@ -95,7 +98,7 @@ class _Renderer:
             data = self._plain(value)
             if isinstance(value, bytes | bytearray | Image) and isinstance(data, str):
                 return data
-            text = _serializer.to_json(data, by_alias=True, fallback=self._unknown)
+            text = _serializer.to_json(data, by_alias=True, fallback=self._unknown, warnings=False)
         except RecursionError:
             raise Unsendable("it holds itself, or is nested too deeply") from None
         except ValueError as error:
@@ -106,14 +109,14 @@ class _Renderer:
 
     def _plain(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _SCALARS:
-            return value
         if kind is str:
             return value if value.isascii() else _encodable(value)
         if kind is dict:
             return {self._key(key): self._plain(item) for key, item in value.items()}
         if kind is list or kind is tuple:
             return [self._plain(item) for item in value]
+        if kind in _KNOWN:
+            return value
         if hasattr(kind, "__pydantic_serializer__"):
             self._has_models = True
             return value
@@ -154,7 +157,7 @@ class _Renderer:
         return self._unknown(data) if "\0" in text or text.encode() != data else text
 
     def _unknown(self, value: Any) -> Any:
-        if type(value).__module__ in ("fractions", "ipaddress", "zoneinfo"):
+        if type(value).__module__ in ("fractions", "ipaddress", "zoneinfo") or isinstance(value, PurePath):
             return str(value)
         data = tables.as_data(value)  # inside a model, this is the first that we see of it
         if data is value and self._serialize:

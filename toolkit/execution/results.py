@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from toolkit.errors import CallRefused, OutcomeUnknown, ToolError
+from toolkit.errors import CallRefused, InvalidArguments, OutcomeUnknown, ToolError, UnknownToolError
 from toolkit.execution.job import Job
 from toolkit.execution.rendering import Serialize, Unsendable, clip, render
 from toolkit.handlers import Handler
@@ -24,8 +24,10 @@ def succeeded(job: Job, value: Any, limit: int, serialize: Serialize | None) -> 
     return ToolResult(job.call_id, job.name, content, value, images)
 
 
-def refused(job: Job, error: BaseException, limit: int) -> ToolResult:
-    """The tool did not run. The model always hears why, whatever `on_error` is."""
+def stopped(job: Job, error: BaseException, limit: int, on_error: Handler) -> ToolResult:
+    """The tool did not run. The model hears why, whatever `on_error` is, unless a hook has raised."""
+    if not isinstance(error, InvalidArguments | UnknownToolError | CallRefused):
+        return failed(job, error, limit, on_error)
     advice = "" if isinstance(error, CallRefused) else "\nPlease fix your mistakes."
     # The traceback would hold the job, and with it the whole of a large call, in a cycle.
     error = error.with_traceback(None)

@@ -1,7 +1,9 @@
 """Runs a user's function in the right place, within its time limit."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import lru_cache
 from time import monotonic
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from toolkit.define.targets import is_async
@@ -13,13 +15,15 @@ from toolkit.execution.waiters import Waiter
 if TYPE_CHECKING:
     from toolkit.execution.workers import Work
 
-_PLAIN = frozenset({str, dict, list, int, float, bool, type(None)})  # abstract classes are slow to ask
 _UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
 
 
-def is_lazy(value: Any) -> bool:
-    """Say whether a value still has some of the tool's work inside it."""
-    return type(value) not in _PLAIN and isinstance(value, (Awaitable, AsyncIterator, Iterator))
+def _is_lazy(kind: type) -> bool:
+    """Say whether a value of this type still has some of the tool's work inside it."""
+    return issubclass(kind, Awaitable | AsyncIterator | Iterator)
+
+
+is_lazy: Callable[[type], bool] = lru_cache(maxsize=256)(_is_lazy)  # abstract classes are slow to ask
 
 
 def is_async_value(value: Any) -> bool:
@@ -29,7 +33,7 @@ def is_async_value(value: Any) -> bool:
 def begin(job: Job, limit: int) -> Any:
     """Do the sync part of a call. A generator is the tool's own code, so it is read in the same thread."""
     value = job.tool.runner.call(job._arguments, job)
-    return read_generator(value, limit) if is_lazy(value) else value
+    return read_generator(value, limit) if is_lazy(type(value)) else value
 
 
 def read_generator(value: Any, limit: int) -> Any:
@@ -56,16 +60,18 @@ async def run_apart(job: Job, waiter: Waiter, limit: int, timeout: float | None,
     from toolkit.execution.workers import in_thread
 
     watch = _Watch(job, waiter, timeout)
-    if pool is not None:
+    if pool is not None and not job.tool.runner.local:
         from toolkit.execution.pools import in_pool
 
         return await watch.over(in_pool(pool, job, limit))
     value = begin(job, limit) if job.tool.runner.is_async else await watch.over(in_thread(begin, job, limit))
-    return await watch.complete(value, limit) if is_lazy(value) else value
+    return await watch.complete(value, limit) if is_lazy(type(value)) else value
 
 
 def complete(job: Job, value: Any, waiter: Waiter, limit: int) -> Awaitable[Any]:
     """Await or read what a tool returned, with no time limit."""
+    if waiter.is_async and type(value) is CoroutineType:
+        return value
     return _Watch(job, waiter, None).complete(value, limit)
 
 

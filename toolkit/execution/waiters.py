@@ -45,7 +45,7 @@ class Blocking:
 
     def is_interrupt(self, error: BaseException) -> bool:
         """Say whether an exception is the caller's own wish to stop, which always propagates."""
-        return isinstance(error, KeyboardInterrupt | GeneratorExit)
+        return isinstance(error, KeyboardInterrupt)
 
     def for_batch(self) -> "Blocking":
         return self

@@ -32,9 +32,11 @@ class Work(Future[Any]):
         self.set_result(value)
 
     def outcome(self) -> Any:
+        """Block until the work has ended, then return its value or raise its error."""
+        value = self.result()
         if self.error is not None:
             raise self.error
-        return self.result()
+        return value
 
 
 class _Threads:

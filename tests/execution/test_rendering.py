@@ -1,0 +1,192 @@
+import asyncio
+import itertools
+import json
+import sqlite3
+import threading
+from collections import deque, namedtuple
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum, StrEnum
+from ipaddress import ip_address
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy
+import pandas
+import pytest
+import sqlalchemy
+from pydantic import BaseModel, SecretStr
+
+from tests.tools import both_ways, executor_of
+from toolkit import Image, OutcomeUnknown, ToolCall
+
+NAN = float("nan")
+PNG = Image(b"\x89PNG", "image/png")
+
+
+class Reading(BaseModel):
+    level: float
+    more: Any = None
+
+
+@dataclass
+class Span:
+    start: date
+
+
+def result_of(value, **options):
+    def tool():
+        return value
+
+    return executor_of(tool, **options).execute("tool")
+
+
+@pytest.mark.parametrize(
+    ("value", "content"),
+    [
+        (None, "null"),
+        ([], "[]"),
+        (0, "0"),
+        (False, "false"),
+        ("", ""),
+        ('say "hi"', 'say "hi"'),
+        (StrEnum("Word", {"A": "a"}).A, "a"),
+        ({"town": "Łódź"}, '{"town":"Łódź"}'),
+        ({"v": NAN, 1: -float("inf")}, '{"v":"NaN","1":"-Infinity"}'),
+        ([datetime(2030, 1, 2, 3), Decimal("1.10")], '["2030-01-02T03:00:00","1.10"]'),
+        ({date(2030, 1, 2): Enum("Color", {"RED": 1}).RED}, '{"2030-01-02":1}'),
+        (
+            (Span(date(2030, 1, 2)), {1}, deque([2]), {"a": 3}.values()),
+            '[{"start":"2030-01-02"},[1],[2],[3]]',
+        ),
+        ([PurePosixPath("a"), ip_address("::1"), SecretStr("plum")], '["a","::1","**********"]'),
+        (Reading(level=1), '{"level":1.0,"more":null}'),
+        ([Reading(level=NAN, more={"a": [NAN, None]})], '[{"level":"NaN","more":{"a":["NaN",null]}}]'),
+        (Reading(level=1, more=numpy.int64(2)), '{"level":1.0,"more":2}'),
+        (namedtuple("Row", "id name")(1, "a"), '{"id":1,"name":"a"}'),
+        (b"text", "text"),
+        ("a\udc80", "a\ufffd"),
+        ({"a\udc80": "\ud83d\ude00"}, '{"a\ufffd":"😀"}'),
+        (
+            [numpy.array([[1, 2]]), numpy.float32(0.1), numpy.bool_(True), numpy.float64(NAN)],
+            '[[[1,2]],0.1,true,"NaN"]',
+        ),
+        (numpy.array(["2030-01-02"], "datetime64[ns]"), '["2030-01-02T00:00:00.000000000"]'),
+        (pandas.Series([1, 2], ["a", "a"], name="n"), '{"name":"n","index":["a","a"],"data":[1,2]}'),
+        (
+            pandas.DataFrame(
+                {"id": [2**60], "v": [0.5], "at": [pandas.NaT]}, pandas.Index(["x"], name="key")
+            ),
+            '{"columns":["id","v","at"],"index_names":["key"],"index":["x"],"data":[[1152921504606846976,0.5,null]]}',
+        ),
+        ({"rows": (n for n in range(2))}, '{"rows":[0,1]}'),
+        (({"of": iter([n])} for n in range(2)), '[{"of":[0]},{"of":[1]}]'),
+    ],
+    ids=range(26),
+)
+def test_content(value, content):
+    result = result_of(value)
+    assert (result.ok, result.content, result.error, result.images) == (True, content, None, ())
+
+
+def test_database_rows_keep_their_names():
+    query = "select 1 as id, 2 as id, 'a' as name"
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        assert result_of(database.execute(query)).content == '[{"id":1,"id:2":2,"name":"a"}]'
+    engine = sqlalchemy.create_engine("sqlite://")
+    with engine.connect() as connection:
+        assert result_of(connection.exec_driver_sql(query).all()).content == '[{"id":1,"id:2":2,"name":"a"}]'
+    engine.dispose()
+
+
+def test_a_long_result_keeps_its_ends_and_its_whole_value():
+    value = "start" + "x" * 5_000_000 + "end"
+    result = result_of(value)
+    assert result.value is value
+    assert 49_900 < len(result.content) <= 50_000
+    assert (result.content[:5], result.content[-3:]) == ("start", "end")
+    assert str(len(value)) in result.content
+    assert result_of("x" * 100, max_result_chars=100).content == "x" * 100
+
+
+@both_ways
+def test_an_endless_generator_is_read_up_to_the_limit_and_closed(run):
+    events = []
+
+    def sync():
+        try:
+            yield from itertools.count()
+        finally:
+            events.append("closed")
+
+    async def lazy():
+        try:
+            while True:
+                yield ""
+        finally:
+            events.append("closed")
+
+    def nested():
+        return {"rows": itertools.count(), "more": range(10**12)}
+
+    executor = executor_of(sync, lazy, nested, max_result_chars=400)
+    results = run(executor, [ToolCall("sync"), ToolCall("lazy"), ToolCall("nested")])
+    assert all(
+        result.ok and len(result.content) <= 400 and "reading stopped" in result.content for result in results
+    )
+    assert (events, len(results[0].value) < 400) == (["closed", "closed"], True)
+
+
+def test_a_generator_is_the_tools_own_code():
+    def threads():
+        yield threading.get_ident()
+
+    def broken():
+        yield 1
+        raise OSError("pw=plum")
+
+    executor = executor_of(threads, broken)
+    assert asyncio.run(executor.aexecute("threads")).value != [threading.get_ident()]
+    assert executor.execute("broken").content == "Error: OSError\nPlease fix your mistakes."
+
+
+def test_images_are_set_aside():
+    assert (result_of(PNG).content, result_of(PNG).images) == ("[image 1: image/png]", (PNG,))
+    result = result_of(["A map:", PNG])
+    assert (json.loads(result.content), result.images) == (["A map:", "[image 1: image/png]"], (PNG,))
+    with pytest.raises(TypeError, match="bytes"):
+        Image("iVBOR", "image/png")
+    with pytest.raises(ValueError, match="media type"):
+        Image(b"", "png")
+
+
+def circle():
+    items = []
+    items += [items, items]
+    return items
+
+
+@pytest.mark.parametrize(
+    "value", [object(), circle(), [Span(circle())], b"\x89PNG", {"a": b"\xff"}, b"\0"], ids=range(6)
+)
+def test_what_cannot_be_sent_says_that_the_tool_did_run(value):
+    result = result_of(value)
+    assert isinstance(result.error, OutcomeUnknown)
+    assert result.value is value
+    assert "did run" in result.content
+    assert "fix" not in result.content
+
+
+def test_serialize_converts_what_is_still_unknown():
+    class Money: ...
+
+    content = result_of([Money(), date(2030, 1, 2)], serialize=lambda value: {"eur": Decimal(5)}).content
+    assert content == '[{"eur":"5"},"2030-01-02"]'
+
+    def failing(value):
+        raise OSError("pw=plum")
+
+    assert "plum" not in result_of(Money(), serialize=failing).content
