@@ -12,6 +12,7 @@ import pytest
 from tests.chat.home import KEY, all_that_is_stored, project  # noqa: F401
 from tests.loopback import Call, Loopback, Reply
 from toolkit.chat.apis import APIS
+from toolkit.chat.markdown import split_finished
 from toolkit.cli import main
 
 TOOLS = str(Path(__file__).with_name("shell_tools.py")) + ":tools"
@@ -187,3 +188,8 @@ def test_half_a_surrogate_pair_does_not_end_the_shell(chat):
     ran = chat(["a", "/help"], Reply("x\ud83dy"))
     assert "x\\ud83dy" in ran.out
     assert "/exit" in ran.out
+
+
+def test_a_growing_answer_is_split_only_between_finished_blocks():
+    assert split_finished("One.\n\n```\na\n\nb\n") == ("One.\n", "```\na\n\nb\n")
+    assert split_finished("1. a\n\n2") == ("", "1. a\n\n2")

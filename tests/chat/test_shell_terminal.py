@@ -192,7 +192,13 @@ def test_one_turn_asks_nobody_and_ctrl_c_ends_it(start):
 def test_text_from_a_model_or_a_tool_stays_text(start):
     # The server sends five characters at a time, so each sequence is split between chunks.
     escapes = "abc\x1b]0;title\x07\x1b[2J\x9b2J\u202e"
-    literal = ["[red]x[/red] [/oops] :smile:", "<b>List<int></b>", "<!-- aside -->", "[a]: http://b.test"]
+    literal = [
+        "[red]x[/red] [/oops] :smile:",
+        "<b>List<int></b>",
+        "<!-- aside -->",
+        "2*3*4 + 2**3**2",
+        "[a]: http://b.test",
+    ]
     links = [
         "[docs](http://c.test/d)",
         "![pic](http://e.test/f)",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -72,9 +73,7 @@ class InputHistory(FileHistory):
         super().__init__(self._path)
 
     def store_string(self, string: str) -> None:
-        if (
-            string.lstrip().startswith("/") and "=" in string
-        ):  # an attempt to set a key must not leave it here
+        if re.match(r"\s*/(config\s+set|.*=)", string):  # an attempt to set a key must not leave it here
             return
         with suppress(OSError):  # saving the conversation, in the same folder, reports the cause
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
-"""A model's Markdown, drawn so that it can hide nothing and send nothing to the terminal."""
+"""A model's Markdown, drawn without losing its text or letting it drive the terminal."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -7,13 +8,26 @@ from toolkit.errors import needs_extra
 
 with needs_extra("chat"):
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from rich.console import Console, ConsoleOptions
     from rich.markdown import Markdown, TableElement
     from rich.segment import Segment
     from rich.table import Table
 
+_OPERATOR = re.compile(r"(?<=[0-9A-Za-z)])\*{1,2}(?=[0-9A-Za-z(])")
+
+
+def _operator(state: StateInline, silent: bool) -> bool:
+    """Keep the stars of 2*3*4, which as emphasis would read 234."""
+    if match := _OPERATOR.match(state.src, state.pos, state.posMax):
+        state.pending += "" if silent else match[0]
+        state.pos = match.end()
+    return bool(match)
+
+
 # What is turned off here would vanish from the screen. It stays as text instead.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "reference"])
+_PARSER.inline.ruler.before("emphasis", "operator", _operator)
 
 
 class _WholeTable(TableElement):

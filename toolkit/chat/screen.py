@@ -24,6 +24,7 @@ with needs_extra("chat"):
     from rich.text import Text
 
 Context = ToolContext[Any]
+_PREVIEW_CHARS = 8000  # of a block that is still growing, which is drawn again and again
 
 
 class Screen:
@@ -38,6 +39,7 @@ class Screen:
         self._is_live = self._out.is_terminal
         self._aside = self._out if self._is_live else self._errors
         self._unprinted = ""  # the end of the model's text
+        self._split_due = 0.0
         self._progress: dict[Context, str] = {}
         self._running: dict[Context, float] = {}  # each call, and when its progress is next due
         self._spinner = Spinner("dots")
@@ -94,8 +96,9 @@ class Screen:
         if not self._is_live and "\n" in text:
             lines, _, self._unprinted = self._unprinted.rpartition("\n")
             self._print_answer(lines.removesuffix("\r"))
-        elif self._is_live and "\n" in text and "\n\n" in self._unprinted[-500:]:
+        elif "\n" in text and monotonic() >= self._split_due:
             finished, self._unprinted = split_finished(self._unprinted)
+            self._split_due = monotonic() + 0.25  # parsing a long list at each of its lines is quadratic
             if finished:
                 self._print_answer(finished)
                 self._out.line()
@@ -113,7 +116,9 @@ class Screen:
             print(self._clean(text), file=self._out.file, flush=True)
 
     def _in_flight(self) -> Group:
-        lines = self._out.render_lines(InertMarkdown(self._unprinted, self._clean), pad=False)
+        lines = self._out.render_lines(
+            InertMarkdown(self._unprinted[-_PREVIEW_CHARS:], self._clean), pad=False
+        )
         rows = [Text(self._clean(row), "dim") for row in self._progress.copy().values()]
         room = max(self._out.height - len(rows) - 2, 1)  # what scrolls off the top cannot be redrawn
         return Group(SegmentLines(lines[-room:], new_lines=True), *rows, self._spinner)
