@@ -1,0 +1,102 @@
+"""The README and the docs say only what is so: their examples run, type-check and print what they show."""
+
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = ROOT / "docs" / "examples"
+# A Python block, the comment that excuses it from running, and the text block that shows what it prints.
+BLOCK = re.compile(
+    r"(<!-- not run: [^\n]*\n)?^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE
+)
+BLOCKS = {page: blocks for page in PAGES if (blocks := BLOCK.findall(page.read_text(encoding="utf-8")))}
+
+
+def python(*arguments, cwd):
+    environment = os.environ | {"PYTHONUTF8": "1", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", BLOCKS, ids=lambda page: page.name)
+def test_a_page_prints_what_it_shows(page, tmp_path):
+    runnable = [(code, shown) for excuse, code, shown in BLOCKS[page] if not excuse]
+    (tmp_path / "page.py").write_text(
+        "print(end='\\0')\n".join(code for code, _ in runnable), encoding="utf-8"
+    )
+    for (_, shown), printed in zip(
+        runnable, python("page.py", cwd=tmp_path).split("\0"), strict=bool(runnable)
+    ):
+        assert printed == shown or not shown
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_the_examples_pass_strict_type_checks(checker, tmp_path):
+    for page, blocks in BLOCKS.items():
+        source = "\n".join(code for _, code, _ in blocks)
+        (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(source, encoding="utf-8")
+    for example in EXAMPLES.glob("*.py"):
+        (tmp_path / example.name).write_bytes(example.read_bytes())
+    (tmp_path / "pyrightconfig.json").write_text(
+        json.dumps({"typeCheckingMode": "strict", "extraPaths": [str(ROOT)]})
+    )
+    (tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nstrict = True\nmypy_path = {ROOT}\ncache_dir = {ROOT / '.mypy_cache' / 'docs'}"
+    )
+    python(
+        "-m", checker, *(["--pythonpath", sys.executable] if checker == "pyright" else []), ".", cwd=tmp_path
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        text = (page.parent / path if path else page).read_text(encoding="utf-8")
+        headings = [
+            re.sub(r"[^\w -]", "", line).lower().replace(" ", "-")
+            for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        ]
+        assert not anchor or anchor in headings
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_bundled_example(tmp_path):
+    printed = python(EXAMPLES / "travel.py", cwd=tmp_path)
+    assert printed.count('{"check_out":"2030-05-04","euros":270}') == 2
+    assert "- nights: expected at most 30" in printed
+
+
+def test_the_approval_service_pauses_and_another_worker_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (runpy.run_path(EXAMPLES / "approval_service.py") for _ in range(2))
+    calls = [{"name": "refund", "arguments": '{"order": "A1", "euros": "20"}', "id": "c1"}]
+
+    def post(worker, user, **body):
+        return TestClient(worker["app"]).post(
+            "/calls", json={"calls": calls, **body}, headers={"X-User": user}
+        )
+
+    paused = post(first, "ann")
+    [item] = paused.json()["pending"]
+    assert (paused.status_code, item["call"]["arguments"]) == (202, {"order": "A1", "euros": 20})
+    answers = [post(second, user, approvals={item["token"]: True}) for user in ("bob", "ann", "ann")]
+    assert [answer.status_code for answer in answers] == [409, 200, 409]
+    assert answers[1].json() == {"results": [{"id": "c1", "ok": True, "content": "Refunded 20 euros."}]}
+    assert (first["refunds"], second["refunds"]) == ([], [("ann", "A1", 20)])
