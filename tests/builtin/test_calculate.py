@@ -62,6 +62,8 @@ def test_results(expression, content):
         ("1 # + 2", "no meaning"),
         ("__import__('os')", "no meaning"),
         ("1if 1else 2", "no meaning"),
+        ("0x1fif 1 else 2", "no meaning"),
+        ("1 if 1.0jelse 2", "no meaning"),
         ("pi.real", "not supported"),
         ("exit()", "not supported"),
         ("True + 1", "not supported"),

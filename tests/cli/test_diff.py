@@ -122,6 +122,14 @@ def test_the_file_is_read_as_people_save_it(cli, write, encoding):
     assert cli("diff", "old.json", "shop.py") == (0, "No changes.\n", "")
 
 
+def test_a_reformatted_file_is_no_change(cli, write):
+    source = TYPED.format(hint="Annotated[int, Field(ge=1, le=8)] | tuple[int, Cat]", leaf="int")
+    saved = json.loads(cli("schema", write("tools.py", source)).out, parse_int=float)
+    assert (
+        cli("diff", write("old.json", json.dumps(saved, sort_keys=True)), "tools.py").out == "No changes.\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

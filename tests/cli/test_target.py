@@ -22,6 +22,7 @@ PING = TOOL + "register_tool(ping)\n"
         ("tools.py", "tools"),
         ("my tools/a-b.py", "my tools/a-b.py"),
         ("tools.v2.py", "tools.v2.py"),
+        ("TOOLS.PY", "TOOLS.PY"),
         ("json.py", "json.py"),
         ("toolkit.py", "./toolkit.py"),
         ("a:b/tools.py", "a:b/tools.py"),

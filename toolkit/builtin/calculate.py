@@ -15,6 +15,9 @@ from toolkit.errors import ToolError
 MAX_CHARS = 1_000
 MAX_DIGITS = 4_000  # Python prints no integer of much more
 
+# Python's parser would drop a comment, and print a warning for some strings or for `1if`.
+_STRAY = re.compile(r"[^\w .,()*/%+-]|\b\d[\w.]*(?:if|else|in|is|or|and|not)", re.ASCII)
+
 Number = Fraction | float
 
 
@@ -97,8 +100,7 @@ class Calculate(ToolBase):
         if len(expression) > MAX_CHARS:
             raise ToolError(f"The expression is longer than {MAX_CHARS:,} characters.")
         text = " ".join(expression.replace("^", "**").split())  # nobody means exclusive or
-        # With no quotes and no '#', Python's parser neither warns nor drops a comment.
-        if stray := re.search(r"[^\w .,()*/%+-]|(?<=[\d.])(?:if|else|in|is|or|and|not|for)", text, re.ASCII):
+        if stray := _STRAY.search(text):
             raise ToolError(f"{stray[0]!r} has no meaning in an expression.")
         try:
             return _plain(_evaluate(ast.parse(text, mode="eval").body, text))

@@ -1,8 +1,8 @@
 """Lays out a tool's parameters for a person to read: one row for each field, at any depth."""
 
-import json
 from typing import Any, NamedTuple
 
+from toolkit.cli.cases import as_json
 from toolkit.providers.references import SECTIONS, References
 from toolkit.providers.wire import Json
 
@@ -44,7 +44,7 @@ class _Layout:
     def _add(self, node: Any, path: Path, form: str, required: bool) -> None:
         place = len(self.rows)  # before the rows of its own fields
         notes = self._resolved(node)
-        default = _json(notes["default"]) if "default" in notes else ""
+        default = as_json(notes["default"]) if "default" in notes else ""
         kind = self._type(node, path, form)
         self.rows.insert(place, Row(path, form, kind, required, default, notes.get("description", "")))
 
@@ -67,12 +67,12 @@ class _Layout:
         words += [self._type(part, path, form) for part in node.get("allOf", ())]
         words += [self._union(node[keyword], path, form) for keyword in _UNIONS if keyword in node]
         kind = " and ".join(dict.fromkeys(filter(None, words))) or "any"
-        limits = [f"{key}: {_json(value)}" for key, value in node.items() if key not in _SAID_ELSEWHERE]
+        limits = [f"{key}: {as_json(node[key])}" for key in sorted(node.keys() - _SAID_ELSEWHERE)]
         return f"{kind} ({', '.join(limits)})" if limits else kind
 
     def _own_type(self, node: Json, path: Path, form: str) -> str:
         if "enum" in node or "const" in node:
-            return " or ".join(map(_json, node.get("enum", [node.get("const")])))
+            return " or ".join(map(as_json, node.get("enum", [node.get("const")])))
         declared = node.get("type", [])
         kinds = {kind: kind for kind in ([declared] if isinstance(declared, str) else declared)}
         items = node.get("items")
@@ -100,7 +100,7 @@ class _Layout:
         words = []
         for number, (branch, own) in enumerate(zip(branches, fields, strict=True), 1):
             tags = [
-                f"{name} is {_json(tag['const'])}"
+                f"{name} is {as_json(tag['const'])}"
                 for name in own
                 if "const" in (tag := self._resolved(own[name]))
             ]
@@ -111,7 +111,3 @@ class _Layout:
 
 def _grouped(words: str) -> str:
     return f"({words})" if " or " in words or words.endswith(")") else words
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

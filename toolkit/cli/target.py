@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -63,7 +64,7 @@ def users_line(frames: Sequence[traceback.FrameSummary]) -> str | None:
 
 
 def _load(place: str) -> ModuleType:
-    is_file = place.endswith(".py")
+    is_file = place.lower().endswith(".py")
     if is_file and not os.path.isfile(place):
         raise UsageError(f"There is no file '{place}'.")
     if not (is_file or all(part.replace("-", "_").isidentifier() for part in place.split("."))):
@@ -99,7 +100,7 @@ def _load_file(path: Path) -> ModuleType:
         importlib.import_module(".".join(parts[:-1]))
         if name in sys.modules:
             return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # From source, as Python runs a script: cached bytecode misses an edit made within the second.
