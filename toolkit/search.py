@@ -8,15 +8,14 @@ from typing import Annotated, Any
 from weakref import finalize
 
 from pydantic import Field
-from pydantic_core import to_json
 
+from toolkit.arguments import read_arguments
+from toolkit.arguments.parsing import exact_json, parse_object
 from toolkit.define.contract import Contract, Mistake
+from toolkit.define.outline import subschemas
 from toolkit.define.targets import Runner
 from toolkit.errors import ToolError
-from toolkit.execution.arguments import read_arguments
-from toolkit.execution.parsing import Number, parse_object
 from toolkit.messages import Arguments
-from toolkit.providers.references import subschemas
 from toolkit.tool import Tool, make_tool
 
 MAX_QUERY_CHARS = 4000
@@ -151,7 +150,7 @@ class _Envelope(Contract):
             "additionalProperties": False,
         }
 
-    def accept(self, text: str) -> dict[str, Any] | None:
+    def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         call = parse_object(text)
         if not (isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments"}):
             return None
@@ -166,15 +165,6 @@ def open_call(arguments: Arguments) -> tuple[str, str]:
     """Return the name and the arguments within a `call_tool` call, or raise `InvalidArguments`."""
     call, _ = read_arguments(CALL_TOOL, arguments)
     return call["name"], call["arguments"]
-
-
-def exact_json(value: object) -> str:
-    """Write what `parse_object` has read, with each number's own digits."""
-    if isinstance(value, dict):
-        return "{" + ",".join([f"{exact_json(key)}:{exact_json(item)}" for key, item in value.items()]) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(exact_json, value)) + "]"
-    return value.text if isinstance(value, Number) else to_json(value).decode()
 
 
 def _astray(**call: object) -> None:

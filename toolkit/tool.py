@@ -10,8 +10,7 @@ from pydantic_core import to_jsonable_python
 from toolkit.context import ToolContext
 from toolkit.define.contract import Contract, Schema
 from toolkit.define.hints import signature_of
-from toolkit.define.names import NAME_PATTERN, is_name
-from toolkit.define.names import fit_names as fit_names
+from toolkit.define.names import NAME_PATTERN, fit_names, is_name
 from toolkit.define.shapes import shape_of
 from toolkit.define.signatures import Reading
 from toolkit.define.targets import Runner, location_of, read_target
@@ -81,7 +80,7 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> "Tool":
         """Make a tool whose arguments look like `example`. `function` receives one valid dict."""
-        from toolkit.define.examples import schema_like
+        from toolkit.define.foreign.examples import schema_like
 
         return _outside(name, description, lambda: _foreign(schema_like(example)), function, options)
 
@@ -106,7 +105,7 @@ def remote_tool(
 
 
 def _foreign(parameters: Document | None, fill_defaults: bool = False) -> Contract:
-    from toolkit.define.foreign import ForeignContract
+    from toolkit.define.foreign.contract import ForeignContract
 
     return ForeignContract(parameters, fill_defaults=fill_defaults)
 
@@ -120,8 +119,8 @@ def _outside(
     key: str | None = None,
 ) -> Tool:
     """Build a tool that has no docstring to read, or raise with all of its problems."""
-    from toolkit.define.documents import Broken
-    from toolkit.define.receivers import Receiver
+    from toolkit.define.foreign.documents import Broken
+    from toolkit.define.foreign.receivers import Receiver
 
     name = fit_names([name])[0] if name and isinstance(name, str) else name
     settings: dict[str, Any] = {**options, "name": name}

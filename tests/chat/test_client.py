@@ -252,3 +252,11 @@ def test_importing_loads_no_sdk():
     code = "import sys, toolkit.chat; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {"openai", "anthropic", "rich", "toolkit.providers.strict"}.isdisjoint(loaded.split())
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_half_of_a_surrogate_pair_does_not_end_the_conversation(provider):
+    with Loopback(Reply("x\ud83d"), Reply("fine")) as server:
+        client = ChatClient("model", provider=provider, client=server.client(provider))
+        client.chat("one")
+        assert client.chat("two") == "fine"

@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from toolkit.cli.narrowing import narrowings
-from toolkit.providers.references import subschemas
+from toolkit.define.outline import subschemas
 
 SCALARS = [None, True, False, -1, 0, 1, 1.0, 1.5, 2, 3, 4, "", "a", "b", "ab", "abc"]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolkit import ApprovalRequired, Tool, ToolContext, ToolDefinitionError, ToolExecutor, ToolRegistry
-from toolkit.define.names import is_name
-from toolkit.tool import fit_names, remote_tool
+from toolkit.define.names import fit_names, is_name
+from toolkit.tool import remote_tool
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -252,3 +252,9 @@ def test_fitted_names_are_valid_distinct_and_stable(names):
     assert len(set(fit_names(names * 2))) == 2 * len(names)
     assert fit_names(names[::-1]) == fitted[::-1]
     assert all(new == old for old, new in zip(names, fitted, strict=True) if is_name(old))
+
+
+def test_a_format_is_a_hint_also_in_a_call_that_needs_repair():
+    parameters = {"properties": {"day": {"type": "string", "format": "date"}, "n": {"type": "integer"}}}
+    executor = ToolExecutor(ToolRegistry([Tool.from_schema("echo", None, parameters, dict)]))
+    assert executor.execute("echo", {"day": "1/2/2030", "n": "1"}).value == {"day": "1/2/2030", "n": 1}

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
+from toolkit.execution.rendering import encodable
 from toolkit.providers.wire import Json
 
 ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
@@ -94,9 +95,8 @@ class Responses(Exchange):
                 self._items.append(event.item)
             case "response.completed" | "response.incomplete" | "response.failed":
                 self.reply = event.response
-                if len(self._items) >= len(
-                    self.reply.output or ()
-                ):  # only these are sure to hold the reasoning
+                # Only the streamed items are sure to hold the reasoning.
+                if len(self._items) >= len(self.reply.output or ()):
                     self.reply.output = self._items
             case "error":
                 raise RuntimeError(f"The response failed: {event.message}")
@@ -152,10 +152,10 @@ def _keep_readable(call: Json) -> None:
 
 def _plain(model: Any, exclude: object = None) -> Json:
     """Return an SDK object as the JSON data that the server sent."""
-    data: Json = model.model_dump(
-        mode="json", by_alias=True, exclude_unset=True, exclude=exclude, warnings=False
-    )
-    return data
+    data = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=exclude, warnings=False)
+    # Half of a surrogate pair in the history would fail every later request.
+    sendable: Json = json.loads(encodable(json.dumps(data, ensure_ascii=False)))
+    return sendable
 
 
 APIS: dict[str, type[Exchange]] = {

@@ -108,9 +108,8 @@ class ChatClient:
             self.messages += unsent + turn.messages
             unsent = []
             if last or not (calls or turn.goes_on):
-                self._record(
-                    [_failure(call, NO_MORE_ROUNDS) for call in calls]
-                )  # some servers call regardless
+                # Some servers call a tool even when told not to.
+                self._record([_failure(call, NO_MORE_ROUNDS) for call in calls])
                 return turn.text
             self._rounds += 1
             await self._run(calls, None, is_async)

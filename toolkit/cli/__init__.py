@@ -14,6 +14,12 @@ from toolkit.errors import ToolDefinitionError
 COMMANDS = {
     "schema": "print the tools' schemas as JSON",
     "call": "run one call and print its result",
+    "list": "print each tool's name, tags and summary",
+    "check": "report every problem of every tool",
+    "docs": "print a Markdown reference of the tools",
+    "diff": "compare saved schemas with today's tools",
+    "serve": "serve the tools over MCP",
+    "chat": "chat with a model that has the tools",
 }
 
 

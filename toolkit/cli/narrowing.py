@@ -6,7 +6,8 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from toolkit.cli.cases import Case, Splitter, as_json
-from toolkit.providers.references import SECTIONS, subschemas
+from toolkit.define.outline import subschemas
+from toolkit.providers.references import SECTIONS
 from toolkit.providers.wire import Json
 
 MAX_SECONDS = 3

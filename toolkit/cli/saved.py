@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from toolkit.providers.references import subschemas
+from toolkit.define.outline import subschemas
 from toolkit.providers.wire import Json
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")

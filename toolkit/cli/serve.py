@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator
 from contextlib import redirect_stdout
 from typing import Any
 
+from toolkit.arguments import MAX_CHARS
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, complain
-from toolkit.execution.arguments import MAX_CHARS
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.running import ask
 from toolkit.execution.waiters import AWAITING

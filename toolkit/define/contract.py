@@ -1,7 +1,12 @@
 """A tool's promise about its arguments: the schema that it offers, with the validator behind it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from math import isfinite
 from typing import Any, NamedTuple
+
+from pydantic_core import SchemaValidator, core_schema, to_json
 
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -9,6 +14,25 @@ Path = tuple[str | int, ...]
 # How a Decimal, and an int that is a key, are written in a string.
 DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
+# JSON text that may hold a number for which a float has no room.
+OUT_OF_RANGE = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
+
+
+def fits_float(text: str) -> bool:
+    """Say whether a JSON number becomes a float without turning into NaN, infinity or zero."""
+    number = float(text)
+    return isfinite(number) if number else not text.lower().partition("e")[0].strip("-0.")
+
+
+def repeats_a_key(text: str, parsed: object) -> bool:
+    """A parser keeps only the last value of a repeated key, and the colon of the first goes missing."""
+    return to_json(parsed).count(b":") != text.count(":")
+
+
+@cache
+def finder(pattern: str) -> Callable[[str], bool]:
+    """Borrow pydantic's regular expressions, which scan twenty times faster than `re`."""
+    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
 
 
 class Mistake(NamedTuple):
@@ -22,9 +46,10 @@ class Contract(ABC):
     """The executor tries `accept`. Failing that, it repairs the call by `schema` and asks `validate`."""
 
     schema: Schema  # shares parts with other tools, so it is never changed
+    formats_bind = True  # else `format` is only a hint, as JSON Schema has it
 
     @abstractmethod
-    def accept(self, text: str) -> dict[str, Any] | None:
+    def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         """Return the tool's arguments where the JSON text is surely right as it stands."""
 
     @abstractmethod

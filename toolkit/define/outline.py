@@ -68,6 +68,22 @@ class Outline:
         return [*under(schema, keywords), *([target] if isinstance(target, dict) else ())]
 
 
+def subschemas(schema: object) -> Iterator[Schema]:
+    """Yield a schema and all those within it, but no data that only looks like one."""
+    waiting = [schema]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, list):
+            waiting += node
+        elif isinstance(node, dict):
+            yield node
+            for keyword, value in node.items():
+                if keyword in BY_NAME and isinstance(value, dict):
+                    waiting += value.values()
+                elif keyword not in _DATA:
+                    waiting.append(value)
+
+
 def under(schema: Schema, keywords: Iterable[str]) -> Iterator[Schema]:
     for keyword in keywords:
         if held := schema.get(keyword):

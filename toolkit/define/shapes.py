@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import CoreSchema
 
-from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
+from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, OUT_OF_RANGE, Schema
 from toolkit.define.generator import Generator, UnfitType
-from toolkit.define.tidy import Tidier, parts
+from toolkit.define.outline import subschemas
+from toolkit.define.tidy import Tidier
 from toolkit.define.typed_dicts import with_twins
 
 # JSON text that pydantic's strict mode could misread, as regular expressions. A call that matches one of
 # its tool's doubts is checked against the schema first.
-ANYTHING = ""
+_ANYTHING = "^"
 _BOOLEAN = "true|false"  # taken for 1 or 0
 _TIMESTAMP = r'"[-+.0-9][-+.0-9eE]*"|\\u003'  # taken for seconds since 1970
-_OUT_OF_RANGE = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
 
 
 class Shape(NamedTuple):
@@ -44,10 +44,10 @@ def _shape(hint: Any, text: str, suffix: str) -> Shape:
     generator = Generator()
     tidier = Tidier(generator.generate(core), suffix)
     doubts = {
-        doubt for part in parts({**tidier.schema, "$defs": tidier.definitions}) for doubt in _doubts(part)
+        doubt for part in subschemas([tidier.schema, *tidier.definitions.values()]) for doubt in _doubts(part)
     }
     if generator.features & {"custom-init", "extra-allowed", "generator"}:
-        doubts.add(ANYTHING)
+        doubts.add(_ANYTHING)
     core, definitions = (core["schema"], core["definitions"]) if core["type"] == "definitions" else (core, [])
     return Shape(
         core, definitions, tidier.schema, tidier.definitions, frozenset(generator.features), frozenset(doubts)
@@ -75,14 +75,14 @@ def _doubts(schema: Schema) -> set[str]:
     doubts = set()
     choices = [schema["const"]] if "const" in schema else schema.get("enum", ())
     if any(isinstance(choice, bool) for choice in choices):
-        doubts.add(ANYTHING)
+        doubts.add(_ANYTHING)
     elif any(isinstance(choice, int | float) for choice in choices):
         doubts.add(_BOOLEAN)
     if schema.get("format") in ("date", "date-time"):
         doubts.add(_TIMESTAMP)
     if schema.get("pattern") in (DECIMAL_TEXT, INTEGER_TEXT):
-        doubts.add(ANYTHING)
+        doubts.add(_ANYTHING)
     untyped = schema.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "format", "pattern"))
     if untyped or schema.get("type") == "number" or schema.get("additionalProperties") is True:
-        doubts.add(_OUT_OF_RANGE)
+        doubts.add(OUT_OF_RANGE)
     return doubts

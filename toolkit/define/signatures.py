@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from functools import partial
 from inspect import Parameter
 from typing import Any
 
@@ -52,14 +53,9 @@ class Reading:
 
     def _read_function(self, summary: str) -> None:
         target = self._target
-        instantiate = target.call is target.tool_class
         try:
             declared = signature_of(target.function).parameters
-            unfilled = (
-                declared
-                if instantiate or target.call is target.function
-                else signature_of(target.call).parameters
-            )
+            unfilled = signature_of(target.call).parameters if isinstance(target.call, partial) else declared
         except (TypeError, ValueError) as error:
             hint = "A method starts with 'self', and a partial binds only parameters that exist."
             return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
@@ -74,16 +70,16 @@ class Reading:
             self._refuse("has no description", "Start the docstring with what the tool does.")
 
         self._contexts: list[str] = []
-        read = (
-            self._read_parameter(each, scope, docstring.entries.get(each.name, "")) for each in parameters
-        )
-        fields = [field for field in read if field]
+        fields = []
+        for parameter in parameters:
+            if field := self._read_parameter(parameter, scope, docstring.entries.get(parameter.name, "")):
+                fields.append(field)
         self.contract = TypedContract(fields)
         if len(self.contract.schema["properties"]) < len(fields):
             self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
         self.runner = Runner(
             target.call,
-            instantiate=instantiate,
+            instantiate=target.call is target.tool_class,
             is_async=is_async(target.function),
             contexts=tuple(self._contexts),
             positional=tuple([each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]),

@@ -1,12 +1,12 @@
 """Makes pydantic's JSON Schema cheap to send and easy for a model to read."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_json
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
 from toolkit.define.generator import UnfitType
+from toolkit.define.outline import subschemas
 
 MAX_PARTS = 20_000
 _REF = "#/$defs/"
@@ -22,18 +22,6 @@ _RENAMED = {
     "multiple_of": "multipleOf",
     "oneOf": "anyOf",
 }
-
-
-def parts(schema: Schema) -> Iterator[Schema]:
-    """Yield a schema and each schema inside it."""
-    yield schema
-    for keyword, value in schema.items():
-        if keyword in _HOLDS_ONE and isinstance(value, dict):
-            yield from parts(value)
-        elif keyword in _HOLDS_LIST or keyword in _HOLDS_MAP:
-            for part in value.values() if keyword in _HOLDS_MAP else value:
-                if isinstance(part, dict):
-                    yield from parts(part)
 
 
 def can_show(default: Any) -> bool:
@@ -105,7 +93,7 @@ class Tidier:
 
 
 def _references(schema: Schema) -> set[str]:
-    return {part["$ref"].removeprefix(_REF) for part in parts(schema) if "$ref" in part}
+    return {part["$ref"].removeprefix(_REF) for part in subschemas(schema) if "$ref" in part}
 
 
 def _says_something(keyword: str, value: Any) -> bool:

@@ -1,7 +1,6 @@
 """The contract of a typed function: its parameters' shapes, joined into one schema and one validator."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic_core import (
@@ -13,13 +12,15 @@ from pydantic_core import (
     to_jsonable_python,
 )
 
-from toolkit.define.contract import Contract, Mistake, Path, Schema
-from toolkit.define.shapes import ANYTHING, Shape, shape_of
+from toolkit.define.contract import Contract, Mistake, Path, Schema, finder, repeats_a_key
+from toolkit.define.shapes import Shape, shape_of
 from toolkit.define.tidy import can_show
 
 # After one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
 _LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain"})
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _MAX_MISTAKES = 1000
+_Validate = Callable[..., tuple[dict[str, Any], None, set[str]]]  # gives the values, and which were sent
 
 
 class Field(NamedTuple):
@@ -29,14 +30,12 @@ class Field(NamedTuple):
     key: str  # its name in JSON
     hint: Any
     shape: Shape
-    default: dict[
-        str, Any
-    ]  # `default` or `default_factory`, as pydantic takes them; empty where it is required
+    default: dict[str, Any]  # pydantic's `default` or `default_factory`; empty where it is required
     description: str
 
 
 class TypedContract(Contract):
-    _validate: Callable[..., dict[str, Any]] | None = None
+    _validate: _Validate | None = None
     _is_doubtful: Callable[[str], bool] | None = None
 
     def __init__(self, fields: list[Field]) -> None:
@@ -59,71 +58,61 @@ class TypedContract(Contract):
         if definitions:
             self.schema["$defs"] = definitions
 
-    def accept(self, text: str) -> dict[str, Any] | None:
+    def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         validate = self._validate or self._compile()
         if self._is_doubtful and self._is_doubtful(text):
             return None
         try:
-            return validate(text, strict=True, extra="forbid")
+            arguments, _, given = validate(text, strict=True, extra="forbid")
         except ValidationError:
             return None
+        if keys_may_repeat and text.count(":") > len(given) and repeats_a_key(text, from_json(text)):
+            return None
+        return arguments
 
     def validate(self, text: str) -> dict[str, Any] | list[Mistake]:
         validate = self._validate or self._compile()
-        try:
+        # Lax mode is safe here, since the repair pass has checked the types.
+        for strict in (True, False) if self._leaves_json else (True,):
             try:
-                return validate(text, strict=True, extra=self._extra)
-            except ValidationError:
-                if not self._leaves_json:
-                    raise
-                return validate(
-                    text, strict=False, extra=self._extra
-                )  # the repair pass has checked the types
-        except ValidationError as error:
-            return _mistakes(
-                error.errors(include_url=False, include_context=False, include_input=False), text
-            )
+                return validate(text, strict=strict, extra=self._extra)[0]
+            except ValidationError as error:
+                errors = error.errors(include_url=False, include_context=False, include_input=False)
+        return _mistakes(errors, text)
 
-    def _compile(self) -> Callable[..., dict[str, Any]]:
+    def _compile(self) -> _Validate:
         """Join the validators at the first call, since most tools of a large catalog never get one."""
         shapes = [field.shape for field in self._fields]
         features = frozenset().union(*(shape.features for shape in shapes))
         self._leaves_json = not features.isdisjoint(_LEAVES_JSON)
         self._extra = None if "extra-allowed" in features else "forbid"  # "forbid" would override "allow"
         if doubts := frozenset().union(*(shape.doubts for shape in shapes)):
-            self._is_doubtful = _matcher(doubts)
+            self._is_doubtful = finder("|".join(sorted(doubts)))
         fields = {field.name: _core_field(field) for field in self._fields}
         shared = {each["ref"]: each for shape in shapes for each in shape.core_definitions}
-        joined = core_schema.typed_dict_schema(fields, extra_behavior="forbid")
-        self._validate = SchemaValidator(
-            core_schema.definitions_schema(joined, [*shared.values()])
-        ).validate_json
+        joined = core_schema.definitions_schema(
+            core_schema.model_fields_schema(fields, extra_behavior="forbid"), [*shared.values()]
+        )
+        self._validate = SchemaValidator(joined, {"cache_strings": "keys"}).validate_json
         return self._validate
 
 
-def _core_field(field: Field) -> core_schema.TypedDictField:
+def _core_field(field: Field) -> core_schema.ModelField:
     core: Any = field.shape.core
     if field.default:
-        core = {"type": "default", "schema": core, "copy_default": True, **field.default}
-    return core_schema.typed_dict_field(core, required=not field.default, validation_alias=field.key)
+        mutable = type(field.default.get("default")) not in _IMMUTABLE
+        core = {"type": "default", "schema": core, "copy_default": mutable, **field.default}
+    return core_schema.model_field(core, validation_alias=None if field.key == field.name else field.key)
 
 
 def _shown(default: dict[str, Any]) -> Schema:
     value = default.get("default")
-    if not (value is None or type(value) in (str, int, bool)):
+    if type(value) not in _IMMUTABLE:
         try:
             value = to_jsonable_python(value)
         except (PydanticSerializationError, ValueError):
             return {}
     return {"default": value} if can_show(value) else {}
-
-
-@cache
-def _matcher(doubts: frozenset[str]) -> Callable[[str], bool]:
-    """Borrow pydantic's regular expressions, which scan twenty times faster than `re`."""
-    if ANYTHING in doubts:
-        return lambda text: True
-    return SchemaValidator(core_schema.str_schema(pattern="|".join(doubts))).isinstance_python
 
 
 def _mistakes(errors: list[Any], text: str) -> list[Mistake]:

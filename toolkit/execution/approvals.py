@@ -66,7 +66,9 @@ async def _consult(question: Question, job: Job, waiter: Waiter, *, quick: bool 
 
 
 def _deny(job: Job) -> None:
-    job.obstacle = CallRefused(f"The call of '{job.tool_name}' was denied, and did not run. Do not repeat it.")
+    job.obstacle = CallRefused(
+        f"The call of '{job.tool_name}' was denied, and did not run. Do not repeat it."
+    )
 
 
 def _identity(job: Job) -> str:

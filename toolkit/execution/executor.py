@@ -5,13 +5,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from toolkit import handlers
+from toolkit.arguments import read_arguments
 from toolkit.define.targets import is_async, location_of
 from toolkit.errors import (
     InvalidArguments,
     Problem,
     ToolDefinitionError,
 )
-from toolkit.execution.arguments import read_arguments
 from toolkit.execution.job import Job, OnProgress
 from toolkit.execution.limits import Ledger
 from toolkit.execution.middleware import Middleware, through

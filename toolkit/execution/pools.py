@@ -130,9 +130,7 @@ class _Ticket:
 
     def withdraw(self) -> None:
         self._withdrawn = True
-        with suppress(
-            Exception
-        ):  # a scheduler that is gone runs nothing, and a result in hand must not be lost
+        with suppress(Exception):  # a scheduler that is gone must not cost us a result in hand
             self._event.clear()
 
 

@@ -48,10 +48,10 @@ def clip(text: str, limit: int) -> str:
         marker = f"\n[... cut: the whole is {len(text)} characters ...]\n"
         half = max(limit - len(marker), 0) // 2
         text = text[:half] + marker + text[len(text) - half :]
-    return text if text.isascii() else _encodable(text)
+    return text if text.isascii() else encodable(text)
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """Join the halves of a surrogate pair, and put U+FFFD for a lone one."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -110,7 +110,7 @@ class _Renderer:
     def _plain(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return value if value.isascii() else _encodable(value)
+            return value if value.isascii() else encodable(value)
         if kind is dict:
             return {self._key(key): self._plain(item) for key, item in value.items()}
         if kind is list or kind is tuple:

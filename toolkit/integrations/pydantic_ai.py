@@ -3,14 +3,13 @@
 from contextlib import suppress
 from typing import Any, cast
 
+from toolkit.arguments import MAX_CHARS
+from toolkit.arguments.parsing import exact_json, parse_object
 from toolkit.errors import InvalidArguments, needs_extra
-from toolkit.execution.arguments import MAX_CHARS
 from toolkit.execution.executor import ToolExecutor
-from toolkit.execution.parsing import parse_object
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import Arguments, ToolCall
 from toolkit.providers.wire import sendable
-from toolkit.search import exact_json
 from toolkit.tool import Tool
 
 with needs_extra("pydantic-ai"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from toolkit.providers.references import subschemas
+from toolkit.define.outline import subschemas
 from toolkit.providers.wire import Json
 
 FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")

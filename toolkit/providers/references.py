@@ -1,32 +1,13 @@
 """Definitions in a JSON Schema, and the `$ref`s that point to them."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
+from toolkit.define.outline import Outline, subschemas
 from toolkit.providers.wire import Json
 
 SECTIONS = ("$defs", "definitions")
-BY_NAME = {*SECTIONS, "properties", "patternProperties", "dependentSchemas", "dependencies"}
-DATA = {"const", "enum", "default", "examples", "example"}
 TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
-
-
-def subschemas(schema: object) -> Iterator[Json]:
-    """Yield a schema and all those within it, but no data that only looks like one."""
-    waiting = [schema]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, list):
-            waiting += node
-        elif isinstance(node, dict):
-            yield node
-            for keyword, value in node.items():
-                if keyword in BY_NAME and isinstance(value, dict):
-                    waiting += value.values()
-                elif keyword not in DATA:
-                    waiting.append(value)
 
 
 def type_of(value: object) -> str:
@@ -41,26 +22,14 @@ class References:
     ANY = frozenset({*TYPES.values(), "null"})
 
     def __init__(self, root: Json) -> None:
-        self._root = root
-        self._anchors = {str(node["$anchor"]): node for node in subschemas(root) if "$anchor" in node}
+        self._outline = Outline(root)
         self._types: dict[str, frozenset[str]] = {}
         self._known_tags: dict[int, dict[str, str]] = {}
 
     def target(self, ref: str) -> Any:
         """Return the schema that `ref` points to. One that is out of sight could be anything: True."""
-        base, _, fragment = ref.partition("#")
-        if base not in ("", self._root.get("$id")):
-            return True
-        anchor, *steps = unquote(fragment).split("/")
-        try:
-            node: Any = self._anchors[anchor] if anchor else self._root
-            for step in steps:
-                node = node[
-                    int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")
-                ]
-        except (LookupError, TypeError, ValueError):
-            return True
-        return node
+        found = self._outline.target({"$ref": ref})
+        return True if found is None else found
 
     def types(self, node: Any) -> frozenset[str]:
         """Return the JSON types of the values that may fit `node`."""

@@ -8,9 +8,10 @@ import json
 import re
 from typing import Any
 
+from toolkit.define.outline import subschemas
 from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.providers.dialects import DIALECTS, Dialect
-from toolkit.providers.references import SECTIONS, References, subschemas, type_of
+from toolkit.providers.references import SECTIONS, References, type_of
 from toolkit.providers.wire import Json
 
 NO_MEANING = {*SECTIONS, "title", "$schema", "$id", "$anchor", "$comment", "discriminator"}

@@ -12,6 +12,7 @@ from mcp.client import Transport
 from mcp.server import MCPServer, Server
 
 from toolkit.context import ToolContext
+from toolkit.define.names import fit_names
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.waiters import AWAITING
 from toolkit.execution.workers import Work, in_thread
@@ -19,7 +20,7 @@ from toolkit.integrations.mcp.content import read_result
 from toolkit.integrations.mcp.listing import Listing
 from toolkit.integrations.mcp.transports import with_transport
 from toolkit.registry import ToolRegistry
-from toolkit.tool import ToolOptions, fit_names, remote_tool
+from toolkit.tool import ToolOptions, remote_tool
 
 _REFUSALS = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from toolkit.define.names import fit_names
 from toolkit.errors import needs_extra
 from toolkit.registry import ToolRegistry
-from toolkit.tool import Question, fit_names, remote_tool
+from toolkit.tool import Question, remote_tool
 
 with needs_extra("openapi"):
     import jsonschema_rs  # noqa: F401  (a missing one should name this extra, and not fail each operation)

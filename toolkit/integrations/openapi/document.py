@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from toolkit.define.contract import Schema
-from toolkit.define.documents import MAX_LEVELS
+from toolkit.define.foreign.documents import MAX_LEVELS
 from toolkit.define.outline import BY_NAME, FOR_ITSELF, FOR_MEMBERS, Outline, under
 from toolkit.integrations.openapi.files import read_file
 

@@ -5,31 +5,28 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
-from math import isfinite
 from typing import Any
 
-from pydantic_core import SchemaValidator, core_schema, from_json
+from pydantic_core import from_json
 
-from toolkit.define.complaints import MISFIT, is_affordable, mistakes_in
-from toolkit.define.contract import Contract, Mistake, Schema
-from toolkit.define.documents import Broken, read_document
+from toolkit.define.contract import OUT_OF_RANGE, Contract, Mistake, Schema, finder, fits_float, repeats_a_key
+from toolkit.define.foreign.complaints import MISFIT, is_affordable, mistakes_in
+from toolkit.define.foreign.documents import Broken, read_document
 from toolkit.define.outline import Outline, members, under
 from toolkit.errors import needs_extra
 
 with needs_extra("jsonschema"):
     from jsonschema_rs import validator_for, validator_map_for
 
-    from toolkit.define.validators import compile_schema
+    from toolkit.define.foreign.validators import compile_schema
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
-# Only text like this can hold a number that a float would turn into infinity or zero.
-_may_overflow = SchemaValidator(
-    core_schema.str_schema(pattern="[0-9][eE][+-]?[0-9]{3}|[0-9]{200}")
-).isinstance_python
 
 
 class ForeignContract(Contract):
     """Raises `Broken` for a schema that cannot be offered."""
+
+    formats_bind = False
 
     def __init__(self, parameters: object, *, fill_defaults: bool) -> None:
         self.schema = read_document(_NO_PARAMETERS if parameters is None else parameters)
@@ -41,19 +38,21 @@ class ForeignContract(Contract):
         self._validator = compile_schema(validator_for, self.schema, outline)
         self._has_defaults = fill_defaults and any("default" in part for _, part in outline.parts)
 
-    def accept(self, text: str) -> dict[str, Any] | None:
+    def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         try:
             arguments = from_json(text, allow_inf_nan=False)
-            if _may_overflow(text):
+            if finder(OUT_OF_RANGE)(text):
                 json.loads(text, parse_float=_check_range)
         except (ValueError, TypeError):
             return None
         if not (isinstance(arguments, dict) and self._validator.is_valid(arguments)):
             return None
+        if keys_may_repeat and repeats_a_key(text, arguments):
+            return None
         return self._with_defaults(arguments) if self._has_defaults else arguments
 
     def validate(self, text: str) -> dict[str, Any] | list[Mistake]:
-        if (accepted := self.accept(text)) is not None:
+        if (accepted := self.accept(text, False)) is not None:
             return accepted
         # A number out of range has been named by the repair pass, and must not hide the other mistakes.
         arguments = json.loads(text, parse_constant=lambda name: 0)
@@ -126,6 +125,5 @@ class ForeignContract(Contract):
 
 
 def _check_range(text: str) -> None:
-    number = float(text)
-    if not isfinite(number) or (not number and text.lower().partition("e")[0].strip("-0.")):
+    if not fits_float(text):
         raise ValueError("out of the range of a float")

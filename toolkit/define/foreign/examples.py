@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from toolkit.define.contract import Schema
-from toolkit.define.documents import read_document
+from toolkit.define.foreign.documents import read_document
 
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 

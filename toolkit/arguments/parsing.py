@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from toolkit.errors import InvalidArguments
 
@@ -22,7 +22,15 @@ class Number(float):
         self.text = text
 
 
-_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number)
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    for key, value in pairs if len(result) < len(pairs) else ():
+        if value is not result[key] and value != result[key]:
+            raise InvalidArguments(f"The arguments give the key {key[:60]!r} twice, with different values.")
+    return result
+
+
+_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, object_pairs_hook=_object)
 
 
 def parse_object(text: str) -> dict[str, Any]:
@@ -48,6 +56,15 @@ def parse(text: str) -> Any:
     except (ValueError, TypeError) as error:
         raise InvalidArguments(_explain(error)) from None
     return _DECODER.decode(text)
+
+
+def exact_json(value: object) -> str:
+    """Write what `parse_object` has read, with each number's own digits."""
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{exact_json(key)}:{exact_json(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(exact_json, value)) + "]"
+    return value.text if isinstance(value, Number) else to_json(value).decode()
 
 
 def kind_of(value: Any) -> str:

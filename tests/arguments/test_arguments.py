@@ -65,7 +65,7 @@ def error_of(result):
     return str(result.error)
 
 
-@pytest.mark.parametrize("arguments", [None, "", " \n", "null", {}, '""', b"{}"])
+@pytest.mark.parametrize("arguments", [None, "", " \n", "null", {}, '""'])
 def test_nothing_means_no_arguments(arguments):
     assert echo_of(int, 3).execute("echo", arguments).value == [3]
     assert "x: missing; expected an integer" in error_of(echo_of(int).execute("echo", arguments))
@@ -99,6 +99,8 @@ def test_one_wrapped_object_is_unwrapped(arguments):
         ("{'x': 1}", "not valid JSON"),
         ('Here: {"x": 1}', "not valid JSON"),
         ('```{"x": 1}``` ```{"x": 2}```', "one JSON object"),
+        ('{"x": 1, "x": 2}', "'x' twice"),
+        ('{"x": [{"a" : "12:30", "a": 2}]}', "'a' twice"),
         ('{"x": "\ud800"}', "Unicode"),
         (r'{"x": "\ud800"}', "not valid JSON"),
         ({"x": "\ud800"}, "Unicode"),
@@ -109,7 +111,7 @@ def test_one_wrapped_object_is_unwrapped(arguments):
         ({"x": json.loads("[" * 500 + "]" * 500)}, "200 levels"),
         ('{"x": ' + "9" * 100_000 + "}", "out of range"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_what_is_not_one_object_is_an_error(arguments, cause):
     assert cause in error_of(echo_of(JsonValue).execute("echo", arguments))

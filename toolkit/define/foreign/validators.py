@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import jsonschema_rs as rs
 
 from toolkit.define.contract import Schema
-from toolkit.define.documents import MAX_LEVELS, Broken
+from toolkit.define.foreign.documents import MAX_LEVELS, Broken
 from toolkit.define.outline import Outline
 
 Compiled = TypeVar("Compiled")

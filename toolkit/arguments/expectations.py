@@ -44,6 +44,7 @@ _BOUNDS: dict[str, _Bounds] = {
     },
     "array": {"minItems": (operator.ge, "at least {} items"), "maxItems": (operator.le, "at most {} items")},
 }
+_RULES = frozenset({"const", "enum", "format", "pattern"}).union(*_BOUNDS.values())
 
 
 def type_of(value: Any) -> str:
@@ -66,13 +67,15 @@ def choices_in(schema: Schema) -> list[Any] | None:
     return [schema["const"]] if "const" in schema else schema.get("enum")
 
 
-def unmet(value: Any, schema: Schema) -> str | None:
+def unmet(value: Any, schema: Schema, forms: bool) -> str | None:
     """Say what was expected, where a value of the right type misses a choice, a form or a bound."""
+    if _RULES.isdisjoint(schema):
+        return None
     choices = choices_in(schema)
     if choices is not None and not any(_same(value, choice) for choice in choices):
         return _one_of(choices, value) if choices else "no value at all"
     own = type_of(value)
-    if own == "string" and (form := _form_in(schema)) and not form[0].match(value):
+    if forms and own == "string" and (form := _form_in(schema)) and not form[0].match(value):
         return form[1]
     for keyword, (holds, words) in _BOUNDS.get(own, {}).items():
         limit = schema.get(keyword)

@@ -16,11 +16,11 @@ def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], st
     text = arguments if isinstance(arguments, str) else _as_text(arguments)
     if len(text) > MAX_CHARS // 4 and len(text.encode(errors="replace")) > MAX_CHARS:
         raise InvalidArguments("The arguments are too large: the limit is 10 MB of JSON.")
-    accepted = tool.contract.accept(text)
+    accepted = tool.contract.accept(text, text is arguments)
     if accepted is not None:
         return accepted, text
 
-    from toolkit.execution.mending import mend  # a process whose calls are all right never loads it
+    from toolkit.arguments.mending import mend  # a process whose calls are all right never loads it
 
     return mend(tool, text)
 
@@ -29,13 +29,9 @@ def _as_text(arguments: object) -> str:
     if arguments is None:
         return "{}"
     try:
-        if isinstance(arguments, bytes):
-            return arguments.decode()
         return to_json(arguments, fallback=_as_dict).decode()
     except ValueError:
-        faults = (
-            "a value that is not JSON, text that is not valid Unicode, or more than 200 levels of nesting"
-        )
+        faults = "a value that is not JSON, text that is not valid Unicode, or over 200 levels of nesting"
         raise InvalidArguments(f"The arguments hold {faults}.") from None
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from toolkit.arguments.expectations import shorten
+from toolkit.arguments.parsing import TOO_DEEP, parse_object
+from toolkit.arguments.repair import MAX_MISTAKES, Repair
 from toolkit.define.contract import Mistake, Path
 from toolkit.errors import InvalidArguments
-from toolkit.execution.expectations import shorten
-from toolkit.execution.parsing import TOO_DEEP, parse_object
-from toolkit.execution.repair import MAX_MISTAKES, Repair
 from toolkit.tool import Tool
 
 _SHOWN = 10
@@ -16,10 +16,9 @@ _SHOWN = 10
 
 def mend(tool: Tool, text: str) -> tuple[dict[str, Any], str]:
     """Return the validated arguments and their repaired JSON text, or raise `InvalidArguments`."""
-    schema = tool.contract.schema
-    repair = Repair(schema)
+    repair = Repair(tool.contract)
     try:
-        text = to_json(repair.fit(parse_object(text), schema)).decode()
+        text = to_json(repair.fit(parse_object(text), tool.contract.schema)).decode()
     except RecursionError:
         raise InvalidArguments(TOO_DEEP) from None
     mistakes = repair.mistakes

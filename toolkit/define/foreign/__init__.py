@@ -1,0 +1,1 @@
+"""Tools whose parameters are given as data: a JSON Schema, or an example."""
