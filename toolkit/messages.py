@@ -40,10 +40,10 @@ class ToolResult:
     call_id: str | None
     name: str
     content: str
-    value: Any
-    images: tuple[Image, ...]
-    error: BaseException | None
-    ok: bool
+    value: Any = None
+    images: tuple[Image, ...] = ()
+    error: BaseException | None = None
+    ok: bool = True
 
     def __init__(
         self,
@@ -61,9 +61,8 @@ class ToolResult:
         fields["name"] = name
         fields["content"] = content
         fields["value"] = value
-        fields["images"] = images
-        fields["error"] = error
-        fields["ok"] = ok and error is None
+        if images or error is not None or not ok:
+            fields.update(images=images, error=error, ok=ok and error is None)
 
     def unwrap(self) -> Any:
         """Return what the tool returned, or raise what went wrong."""

@@ -2,14 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
 from pydantic_core import to_jsonable_python
 
 from toolkit.context import ToolContext
 from toolkit.define.contract import Contract, Schema
-from toolkit.define.hints import signature_of
 from toolkit.define.names import NAME_PATTERN, fit_names, is_name
 from toolkit.define.shapes import shape_of
 from toolkit.define.signatures import Reading
@@ -30,7 +28,7 @@ class ToolOptions(TypedDict, total=False):
     sequential: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Tool:
     """A tool as a registry holds it and an executor runs it."""
 
@@ -49,16 +47,6 @@ class Tool:
         """The JSON Schema of the arguments, as a fresh copy."""
         copy: Schema = to_jsonable_python(self.contract.schema)
         return copy
-
-    @cached_property
-    def needs_instance(self) -> bool:
-        """True for a class whose `__init__` takes arguments: it has a schema, but cannot be called."""
-        if self.runner.instantiate and self.source.__init__ is not object.__init__:
-            try:
-                signature_of(self.source).bind()
-            except TypeError:
-                return True
-        return False
 
     @staticmethod
     def from_schema(

@@ -9,12 +9,13 @@ from toolkit.messages import Arguments
 from toolkit.tool import Tool
 
 MAX_CHARS = 10_000_000
+_SURELY_SMALL = MAX_CHARS // 4  # a character takes up to four bytes
 
 
 def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], str]:
     """Return the validated arguments and the JSON text that they came from, or raise `InvalidArguments`."""
     text = arguments if isinstance(arguments, str) else _as_text(arguments)
-    if len(text) > MAX_CHARS // 4 and len(text.encode(errors="replace")) > MAX_CHARS:
+    if len(text) > _SURELY_SMALL and len(text.encode(errors="replace")) > MAX_CHARS:
         raise InvalidArguments("The arguments are too large: the limit is 10 MB of JSON.")
     accepted = tool.contract.accept(text, text is arguments)
     if accepted is not None:

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from toolkit.base import ToolBase
 from toolkit.context import ToolContext
+from toolkit.define.hints import signature_of
 from toolkit.errors import Problem, ToolDefinitionError
 
 
 class Runner:
     """Calls a tool with validated arguments. It pickles, so that a pool can take it."""
-
-    local = False  # it holds a connection or an index of this process, so it never goes to a pool
 
     def __init__(
         self,
@@ -31,6 +30,8 @@ class Runner:
         self.is_async = is_async
         self.contexts = contexts  # the parameters that take the context
         self.positional = positional
+        self.local = False  # true where it holds a connection of this process, and so never goes to a pool
+        self.needs_instance = instantiate and _takes_arguments(function)
 
     def call(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         function = self.function().run if self.instantiate else self.function
@@ -38,6 +39,17 @@ class Runner:
             return function(**arguments)
         keywords = arguments | dict.fromkeys(self.contexts, context)
         return function(*[keywords.pop(name) for name in self.positional], **keywords)
+
+
+def _takes_arguments(cls: Any) -> bool:
+    if cls.__init__ is not object.__init__:
+        try:
+            signature_of(cls).bind()
+        except TypeError:
+            return True
+        except ValueError:  # a built-in base has no signature
+            pass
+    return False
 
 
 class Target(NamedTuple):

@@ -35,11 +35,10 @@ class Field(NamedTuple):
 
 
 class TypedContract(Contract):
-    _validate: _Validate | None = None
-    _is_doubtful: Callable[[str], bool] | None = None
-
     def __init__(self, fields: list[Field]) -> None:
         self._fields = fields
+        self._validate: _Validate | None = None
+        self._is_doubtful: Callable[[str], bool] | None = None
         properties: dict[str, Schema] = {}
         definitions: dict[str, Schema] = {}
         for position, field in enumerate(fields, 1):

@@ -191,12 +191,13 @@ class ToolExecutor:
             if incomplete:
                 raise InvalidArguments("The reply was cut off, so this call is incomplete and did not run.")
             tool, arguments = self.registry.resolve(name, arguments)
-            job.tool, job.tool_name = tool, tool.name
+            job.tool = tool
+            job.tool_name = tool.name
             job._arguments, job.text = read_arguments(tool, arguments)
         except Exception as error:  # the model's mistake, or that of a validator of the developer's
             job.obstacle = error
             return job
-        if tool.needs_instance:
+        if tool.runner.needs_instance:
             message = f"Tool '{tool.name}' cannot be called, because its '__init__' needs arguments."
             hint = f"Register an instance: registry.register({tool.source.__name__}(...))."
             raise ToolDefinitionError(Problem(message, hint), location=location_of(tool.source))
@@ -230,7 +231,8 @@ class ToolExecutor:
 
         `stage` counts what the job has passed: each middleware, and then a sequential tool's queue.
         """
-        layers, limit = len(self.middleware), self.max_result_chars
+        layers = len(self.middleware)
+        limit = self.max_result_chars
         if stage < layers:
             return self._wrap(job, waiter, stage)
         if job.obstacle is None:
@@ -242,8 +244,9 @@ class ToolExecutor:
             job.result = stopped(job, job.obstacle, limit, self.on_error)
             return None
 
-        runner, timeout = tool.runner, tool.timeout or self.timeout
-        if timeout or self.pool or (waiter.is_async and not runner.is_async):
+        runner = tool.runner
+        timeout = tool.timeout or self.timeout
+        if timeout or self.pool or (waiter is not BLOCKING and not runner.is_async):
             return self._finish(job, waiter, run_apart(job, waiter, limit, timeout, self.pool))
         try:
             value = runner.call(job._arguments, job)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from toolkit.execution.workers import Work
 
 OnProgress = Callable[[ToolContext[Any], str, float | None, float | None], object]
+_NO_ARGUMENTS: dict[str, Any] = {}  # only ever copied
 
 
 class Job(ToolContext[Any]):
@@ -19,8 +20,8 @@ class Job(ToolContext[Any]):
     tool: Tool  # set once the call has been looked up
     text = ""  # the JSON that `_arguments` came from, once they are valid
     result: ToolResult
-    obstacle: BaseException | None = None  # why the tool must not run
-    guarded = False  # it is valid, and may need approval
+    obstacle: BaseException | None  # why the tool must not run
+    guarded: bool  # it is valid, and may need approval
     work: "Work | None" = None  # what runs for it in another thread or task
     reserved = False  # it holds one of `max_calls`, and has not yet used it
     abandoned = False  # its caller has been interrupted
@@ -29,7 +30,9 @@ class Job(ToolContext[Any]):
         self.name = self.tool_name = name
         self.call_id = call_id
         self.data = data
-        self._arguments = {}
+        self.obstacle = None
+        self.guarded = False
+        self._arguments = _NO_ARGUMENTS
         self._on_progress = on_progress
 
     @property

@@ -19,7 +19,10 @@ from toolkit.messages import Image
 Serialize = Callable[[Any], Any]
 
 _serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"})
+_to_json = _serializer.to_json
+_JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
 _KNOWN = frozenset({int, float, bool, type(None), date, datetime, Decimal})  # common, and need no look
+_TEXTS = (str, bytes, bytearray, Image)  # alone, these are not quoted
 
 
 class Unsendable(Exception):
@@ -27,15 +30,13 @@ class Unsendable(Exception):
 
 
 def render(value: Any, limit: int, serialize: Serialize | None) -> tuple[str, tuple[Image, ...]]:
-    if isinstance(value, str):
-        return clip(value if type(value) is str else str.__str__(value), limit), ()
-    if value is None:
-        return "null", ()
-    if type(value) is not bytes:
+    if type(value) is str:
+        return clip(value, limit), ()
+    if type(value) in _JSON:
         try:
             # marshal takes built-in data alone: a quick proof that no row, model or generator is inside.
             marshal.dumps(value)
-            return clip(_serializer.to_json(value).decode(), limit), ()
+            return clip(_to_json(value).decode(), limit), ()
         except ValueError:
             pass
     renderer = _Renderer(limit, serialize)
@@ -96,9 +97,9 @@ class _Renderer:
     def text(self, value: Any) -> str:
         try:
             data = self._plain(value)
-            if isinstance(value, bytes | bytearray | Image) and isinstance(data, str):
-                return data
-            text = _serializer.to_json(data, by_alias=True, fallback=self._unknown, warnings=False)
+            if isinstance(value, _TEXTS) and isinstance(data, str):
+                return str.__str__(data)
+            text = _to_json(data, by_alias=True, fallback=self._unknown, warnings=False)
         except RecursionError:
             raise Unsendable("it holds itself, or is nested too deeply") from None
         except ValueError as error:
@@ -112,7 +113,10 @@ class _Renderer:
         if kind is str:
             return value if value.isascii() else encodable(value)
         if kind is dict:
-            return {self._key(key): self._plain(item) for key, item in value.items()}
+            return {
+                key if type(key) is str and key.isascii() else self._key(key): self._plain(item)
+                for key, item in value.items()
+            }
         if kind is list or kind is tuple:
             return [self._plain(item) for item in value]
         if kind in _KNOWN:
@@ -174,7 +178,7 @@ def _restore_numbers(text: bytes, data: Any) -> bytes:
     probe = to_json(original, serialize_unknown=True, bytes_mode="base64")
     if b"NaN" not in probe and b"Infinity" not in probe:
         return text
-    return _serializer.to_json(_merge(from_json(text), original))
+    return _to_json(_merge(from_json(text), original))
 
 
 def _merge(written: Any, original: Any) -> Any:
