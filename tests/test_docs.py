@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
+import toolkit
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = ROOT / "docs" / "examples"
@@ -22,7 +24,11 @@ BLOCKS = {page: blocks for page in PAGES if (blocks := BLOCK.findall(page.read_t
 
 
 def python(*arguments, cwd):
-    environment = os.environ | {"PYTHONUTF8": "1", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+    environment = os.environ | {
+        "PYTHONUTF8": "1",
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
+        "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1",
+    }
     done = subprocess.run(
         [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, encoding="utf-8"
     )
@@ -100,3 +106,8 @@ def test_the_approval_service_pauses_and_another_worker_resumes(tmp_path, monkey
     assert [answer.status_code for answer in answers] == [409, 200, 409]
     assert answers[1].json() == {"results": [{"id": "c1", "ok": True, "content": "Refunded 20 euros."}]}
     assert (first["refunds"], second["refunds"]) == ([], [("ann", "A1", 20)])
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in toolkit.__all__ if not re.search(rf"[`.]{name}\b", reference)] == []

@@ -3,8 +3,8 @@
 import inspect
 import sys
 from functools import cached_property, lru_cache
-from types import CodeType, FrameType, NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
 
 from toolkit.context import ToolContext
 
@@ -16,6 +16,16 @@ def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signa
 
         return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
     return inspect.signature(function, follow_wrapped=follow_wrapped)
+
+
+def parameters_of(function: Any) -> list[inspect.Parameter]:
+    """List the parameters that a caller fills. `inspect` would read a method's signature twice for this."""
+    if not isinstance(function, MethodType):
+        return [*signature_of(function).parameters.values()]
+    parameters = parameters_of(function.__func__)
+    if not parameters or parameters[0].kind > inspect.Parameter.VAR_POSITIONAL:
+        raise ValueError("it has no 'self'")
+    return parameters if parameters[0].kind is inspect.Parameter.VAR_POSITIONAL else parameters[1:]
 
 
 def is_context(hint: Any) -> bool:
@@ -44,7 +54,7 @@ class Scope:
             hint = self._evaluate(hint)
         if hint is None:
             return NoneType
-        if isinstance(hint, type) or get_origin(hint) is Literal or is_context(hint):
+        if not _has_quotes(hint) or is_context(hint):
             return hint
         holder = SimpleNamespace(__annotations__={"hint": hint})
         return get_type_hints(holder, self._globals, self.locals, include_extras=True)["hint"]
@@ -70,6 +80,12 @@ class Scope:
         for generic in (self._owner, self._function):
             names |= {each.__name__: each for each in getattr(generic, "__type_params__", ())}
         return names
+
+
+def _has_quotes(hint: Any) -> bool:
+    if isinstance(hint, type) or get_origin(hint) is Literal:
+        return False
+    return isinstance(hint, str | ForwardRef) or any(map(_has_quotes, getattr(hint, "__args__", ())))
 
 
 @lru_cache(maxsize=1024)

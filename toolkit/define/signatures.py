@@ -12,7 +12,7 @@ from pydantic_core import SchemaError
 from toolkit.base import ToolBase
 from toolkit.define.docstrings import clean_prose, read_docstring
 from toolkit.define.generator import UnfitType, own_docstring
-from toolkit.define.hints import Scope, is_context, signature_of
+from toolkit.define.hints import Scope, is_context, parameters_of, signature_of
 from toolkit.define.parameters import is_any, read_field
 from toolkit.define.targets import Runner, Target, is_async
 from toolkit.define.typed import Field, TypedContract
@@ -54,16 +54,17 @@ class Reading:
     def _read_function(self, summary: str) -> None:
         target = self._target
         try:
-            declared = signature_of(target.function).parameters
-            unfilled = signature_of(target.call).parameters if isinstance(target.call, partial) else declared
+            declared = parameters_of(target.function)
+            unfilled = parameters_of(target.call) if isinstance(target.call, partial) else declared
         except (TypeError, ValueError) as error:
             hint = "A method starts with 'self', and a partial binds only parameters that exist."
             return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
-        parameters = [each for each in unfilled.values() if each.name not in target.bound]
+        parameters = [each for each in unfilled if each.name not in target.bound]
 
         written = inspect.unwrap(getattr(target.function, "__func__", target.function))
         scope = Scope(written, self._owner())
-        docstring = read_docstring(self._docstring(inherit=bool(parameters)), declared, self._name)
+        names = {each.name for each in declared}
+        docstring = read_docstring(self._docstring(inherit=bool(parameters)), names, self._name)
         self.problems += docstring.problems
         self.description = "\n\n".join(filter(None, (summary, docstring.prose)))
         if not (self.description or target.tool_class):
@@ -85,7 +86,7 @@ class Reading:
             positional=tuple([each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]),
         )
         if hasattr(target.function, "__wrapped__") and not self.problems:
-            self._check_wrapper(list(declared.values()))
+            self._check_wrapper(declared)
 
     def _owner(self) -> type | None:
         """Find the class whose body has the method."""

@@ -13,11 +13,12 @@ from toolkit.errors import (
     ToolDefinitionError,
 )
 from toolkit.execution.job import Job, OnProgress
+from toolkit.execution.lazy import is_lazy
 from toolkit.execution.limits import Ledger
 from toolkit.execution.middleware import Middleware, through
 from toolkit.execution.rendering import Serialize
 from toolkit.execution.results import adopted, failed, stopped, succeeded
-from toolkit.execution.running import complete, is_lazy, run_apart
+from toolkit.execution.running import complete, run_apart
 from toolkit.execution.store import ApprovalStore
 from toolkit.execution.waiters import AWAITING, BLOCKING, Step, Waiter, run_now
 from toolkit.messages import Arguments, ToolCall, ToolResult

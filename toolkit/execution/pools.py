@@ -17,7 +17,7 @@ from toolkit.context import ToolContext
 from toolkit.define.targets import Runner
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.job import Job
-from toolkit.execution.running import finish, is_async_value, read_generator
+from toolkit.execution.lazy import finish, is_async_value, read_generator
 from toolkit.execution.workers import Work, in_task, in_thread
 
 Outcome = tuple[Any, BaseException | None]

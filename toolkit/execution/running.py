@@ -1,7 +1,6 @@
 """Runs a user's function in the right place, within its time limit."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from functools import lru_cache
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from toolkit.define.targets import is_async
 from toolkit.errors import ToolTimeout
 from toolkit.execution.job import Job
-from toolkit.execution.rendering import Collected, collect
+from toolkit.execution.lazy import finish, is_async_value, is_lazy, read_generator
 from toolkit.execution.waiters import Waiter
 
 if TYPE_CHECKING:
@@ -18,41 +17,10 @@ if TYPE_CHECKING:
 _UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
 
 
-def _is_lazy(kind: type) -> bool:
-    """Say whether a value of this type still has some of the tool's work inside it."""
-    return issubclass(kind, Awaitable | AsyncIterator | Iterator)
-
-
-is_lazy: Callable[[type], bool] = lru_cache(maxsize=256)(_is_lazy)  # abstract classes are slow to ask
-
-
-def is_async_value(value: Any) -> bool:
-    return isinstance(value, Awaitable | AsyncIterator)
-
-
 def begin(job: Job, limit: int) -> Any:
     """Do the sync part of a call. A generator is the tool's own code, so it is read in the same thread."""
     value = job.tool.runner.call(job._arguments, job)
     return read_generator(value, limit) if is_lazy(type(value)) else value
-
-
-def read_generator(value: Any, limit: int) -> Any:
-    return collect(value, limit) if isinstance(value, Iterator) else value
-
-
-async def finish(value: Any, limit: int) -> Any:
-    """Do the async part of a call."""
-    while isinstance(value, Awaitable):
-        value = await value
-    if not isinstance(value, AsyncIterator):
-        return read_generator(value, limit)
-    collected = Collected()
-    async for item in value:
-        if not collected.add(item, limit):
-            if close := getattr(value, "aclose", None):
-                await close()
-            break
-    return collected
 
 
 async def run_apart(job: Job, waiter: Waiter, limit: int, timeout: float | None, pool: Any) -> Any:
