@@ -47,21 +47,47 @@ def as_json(rows):
 
 
 def chart(rows):
-    """A bar for each ratio that has a goal. The line marks the fastest peer."""
+    """A bar for each ratio that has a goal. The card behind it makes it legible on a dark page too."""
     rows = [row for row in rows if row.goal and row.ratio]
-    left, height = 240, 50 + 28 * len(rows)
-    scale = 320 / max([1, *(row.ratio for row in rows)])
-    bars = "".join(
-        f'<text x="{left - 10}" y="{top + 14}" text-anchor="end">{escape(row.title)}</text>\n'
-        f'<rect x="{left}" y="{top}" width="{row.ratio * scale:.0f}" height="20" fill="#4a86c5"/>\n'
-        f'<text x="{left + max(row.ratio, 1) * scale + 8:.0f}" y="{top + 14}">'
-        f"{row.ratio:.1f}x {label(row.best_peer)}</text>\n"
-        for row, top in zip(rows, range(42, height, 28), strict=False)
+    left, right, height = 300, 640, 76 + 30 * len(rows)
+    scale = (right - left) / max([1, *(max(row.ratio, row.goal) for row in rows)])
+    shapes = [
+        text(
+            16,
+            28,
+            "How many times as fast toolkit is as the fastest peer",
+            'font-size="15" font-weight="bold"',
+        ),
+        text(
+            16,
+            48,
+            "The black mark is the goal; the dashed line is the peer named on the right, at 1x.",
+            'fill="#59636e"',
+        ),
+    ]
+    for row, top in zip(rows, range(68, height, 30), strict=False):
+        is_met = row.ratio >= row.goal
+        shapes += [
+            text(left - 10, top + 14, row.title, 'text-anchor="end"'),
+            f'<rect x="{left}" y="{top}" width="{row.ratio * scale:.0f}" height="18" '
+            f'fill="{"#5b9bd5" if is_met else "#f0a04b"}"/>',
+            f'<path d="M{left + row.goal * scale:.0f} {top - 3}v24" stroke="#1f2328" stroke-width="2"/>',
+            text(right + 54, top + 14, f"{row.ratio:.2f}x", 'text-anchor="end" font-weight="bold"'),
+            text(right + 66, top + 14, f"{'meets' if is_met else 'misses'} {row.goal}x"),
+            text(right + 148, top + 14, label(row.best_peer), 'fill="#59636e"'),
+        ]
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="900" viewBox="0 0 900 {height}" role="img" '
+            'font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#1f2328">',
+            "<title>The speed of toolkit at each job, against its goal</title>",
+            f'<rect x="0.5" y="0.5" width="899" height="{height - 1}" rx="6" fill="white" stroke="#d1d9e0"/>',
+            *shapes,
+            f'<path d="M{left + scale:.0f} 60V{height - 12}" stroke="#59636e" stroke-dasharray="3"/>',
+            "</svg>\n",
+        ]
     )
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" role="img" '
-        'font-family="sans-serif" font-size="13">\n'
-        '<rect width="100%" height="100%" fill="white"/>\n'
-        '<text x="12" y="24" font-weight="bold">Speed of toolkit; the fastest peer is 1x, dashed</text>\n'
-        f'{bars}<path d="M{left + scale:.0f} 36V{height - 8}" stroke="black" stroke-dasharray="3"/>\n</svg>\n'
-    )
+
+
+def text(x, y, words, style=""):
+    return f'<text x="{x}" y="{y}" {style}>{escape(words)}</text>'

@@ -32,8 +32,12 @@ def test_the_json_names_the_best_peer():
 
 
 def test_the_chart_draws_the_rows_with_a_goal():
-    _, *texts = ElementTree.fromstring(report.chart(ROWS)).findall("{*}text")
-    assert [text.text for text in texts] == ["call <1>", "2.5x pydantic-ai"]
+    near_miss = Row("start", "s", 5, {"toolkit": 1, "fastmcp": 4.99})
+    _, _, *texts = ElementTree.fromstring(report.chart([*ROWS, near_miss])).findall("{*}text")
+    assert [text.text for text in texts] == [
+        *("call <1>", "2.50x", "meets 2x", "pydantic-ai"),
+        *("start", "4.99x", "misses 5x", "fastmcp"),
+    ]
 
 
 def test_a_wrong_result_is_never_timed():

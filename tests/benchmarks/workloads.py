@@ -32,8 +32,12 @@ def rows_with(*, nested):
     }
 
 
-def twenty_rows():
-    rows = list(shared_rows().items())
+def called_rows(*, nested):
+    return {name: row for name, row in rows_with(nested=nested).items() if row["calls"]}
+
+
+def twenty_rows(*, models=True):
+    rows = list((shared_rows() if models else rows_with(nested=False)).items())
     return dict(rows[:: len(rows) // 20][:20])
 
 
@@ -90,8 +94,12 @@ def read(library, text):
 
 def time_corpus_calls(library, *, nested=False, entry="call", is_async=False, encode=json.dumps):
     """The mean time of the recorded calls, made through the library's `entry`."""
-    rows = {name: row for name, row in rows_with(nested=nested).items() if row["calls"]}
+    rows = called_rows(nested=nested)
     library.register(define(library, rows, is_async=is_async))
+    return time_echoes(library, getattr(library, entry), rows, nested=nested, encode=encode)
+
+
+def time_echoes(library, function, rows, *, nested=False, encode=json.dumps):
     cases = [(name, encode(call)) for name, row in rows.items() for call in row["calls"]]
 
     def is_echo(text, name, _):
@@ -102,4 +110,4 @@ def time_corpus_calls(library, *, nested=False, entry="call", is_async=False, en
             for call in rows[name]["calls"]
         )
 
-    return time_calls(getattr(library, entry), cases, is_echo)
+    return time_calls(function, cases, is_echo)

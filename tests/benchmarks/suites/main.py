@@ -1,12 +1,14 @@
 """The headline jobs: registration, one call, a cold start, and the size of the schemas."""
 
+import asyncio
 import json
+import logging
 import sys
 from functools import partial
 
 from tests import corpus
-from tests.benchmarks import workloads
-from tests.benchmarks.harness import Job, time_command
+from tests.benchmarks import dispatch, workloads
+from tests.benchmarks.harness import LIBRARIES, Job, name_of, require, time_command
 from tests.benchmarks.workloads import rows_with, shared_rows, time_corpus_calls
 
 
@@ -16,8 +18,20 @@ def registration(library, *, nested=False):
     return {"s": seconds}
 
 
-def cold_start(library):
-    rows = workloads.twenty_rows()
+def dispatched_call(library):
+    """Unlike "one call", which takes a peer's barest steps, this takes the route that handles errors."""
+    rows = workloads.called_rows(nested=False)
+    call = asyncio.run(getattr(dispatch, name_of(library))(workloads.define(library, rows, is_async=True)))
+    name = next(name for name, row in rows.items() if row["parameters"].get("required"))
+    logging.disable()  # Some peers log the refusal.
+    refusal = asyncio.run(call(name, "{}"))
+    logging.disable(logging.NOTSET)
+    require(any(word in refusal.lower() for word in ("error", "missing")), refusal)
+    return workloads.time_echoes(library, call, rows)
+
+
+def cold_start(library, *, models=True):
+    rows = workloads.twenty_rows(models=models)
     source = (
         f"import json\nfrom {library.__name__} import register\n"
         + corpus.module_source(rows, **workloads.style_for(library))
@@ -38,6 +52,7 @@ def schema_size(library):
 
 
 async_calls = partial(time_corpus_calls, entry="acall", is_async=True)
+DISPATCHERS = tuple(name for name in LIBRARIES if hasattr(dispatch, name))
 
 JOBS = [
     Job("register a tool, get its schema", registration, fresh=True, goal=3),
@@ -46,6 +61,8 @@ JOBS = [
     Job("one call, async", async_calls, goal=2),
     Job("one call, nested models, sync", partial(time_corpus_calls, nested=True), goal=2),
     Job("one call, nested models, async", partial(async_calls, nested=True), goal=2),
+    Job("dispatch by name, errors handled, async", dispatched_call, DISPATCHERS, goal=2),
     Job("cold start with 20 tools", cold_start, goal=5),
+    Job("cold start, 20 tools, no pydantic models", partial(cold_start, models=False), goal=5),
     Job("size of a schema", schema_size, once=True),
 ]
