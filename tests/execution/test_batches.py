@@ -252,10 +252,8 @@ def test_ctrl_c_stops_a_sync_batch():
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         release.wait(10)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         executor_of(tool, max_concurrency=2).execute_all(calls("tool", 5))
-    signal.signal(signal.SIGINT, handler)
     release.set()
     time.sleep(0.05)
     assert [context.cancelled for context in started] == [True, True]

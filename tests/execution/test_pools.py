@@ -129,8 +129,15 @@ def test_a_lost_dask_worker_runs_no_call_twice(cluster, tmp_path, fate):
     others = [tmp_path / f"other{n}" for n in range(4)]
     calls = [ToolCall("note", {"path": str(runs), "wait_for": str(release)})]
     calls += [ToolCall("note", {"path": str(path)}) for path in others]
+
+    def first_goes_first(ctx):
+        """Keeps the victim busy from the start, so that it holds no other call's result."""
+        until(lambda: ctx.arguments["wait_for"] or runs.exists())
+        yield
+
+    executor = ToolExecutor(REGISTRY, pool=cluster.get_executor(), middleware=[first_goes_first])
     with ThreadPoolExecutor(1) as caller:
-        batch = caller.submit(ToolExecutor(REGISTRY, pool=cluster.get_executor()).execute_all, calls)
+        batch = caller.submit(executor.execute_all, calls)
         until(lambda: runs.exists() and runs.read_text())
         victim = int(runs.read_text())
         if fate == "killed":

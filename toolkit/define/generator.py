@@ -86,6 +86,7 @@ class Generator(GenerateJsonSchema):
         return result
 
     def model_schema(self, schema: Any) -> Schema:
+        schema["cls"].model_rebuild(raise_errors=False)  # one with forward references could not be returned
         if schema.get("custom_init"):
             self.features.add("custom-init")
         return self._record(super().model_schema(schema), schema)

@@ -124,7 +124,10 @@ class _Ticket:
             self._event.set()
             if self._withdrawn:
                 raise InterruptedError("The call was withdrawn.")
-            return self._pool.submit(_run_once, self._name, call, dumps).result()
+            # The pool's own future never ends if the worker dies while its result is being fetched.
+            return self._pool._client.submit(
+                _run_once, self._name, call, dumps, **self._pool._kwargs
+            ).result()
         finally:
             self.withdraw()
 
