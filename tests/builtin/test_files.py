@@ -47,7 +47,7 @@ def test_read(call):
 
 
 def test_list(call):
-    assert call("ListFiles") == [".git/", "a.txt", "image.png", "in", "pipe", "sub/"]
+    assert call("ListFiles") == ["a.txt", "image.png", "in", "pipe", "sub/"]
     assert call("ListFiles", path="sub", recursive=True) == ["sub/b.py", "sub/up/"]
     assert call("ListFiles", pattern="*.py", recursive=True) == ["sub/b.py"]
 
@@ -57,7 +57,18 @@ def test_search_says_what_it_skipped(call):
     assert found == ["a.txt:2: two Ł", "in:1: two", "sub/b.py:1: two"]
     assert note == "[Files not searched: 2. 'image.png' is not UTF-8 text. 'pipe' is not a regular file.]"
     assert call("SearchFiles", pattern="^one$", path="a.txt") == ["a.txt:1: one"]
-    assert call("SearchFiles", pattern="two", path=".git") == [".git/c:1: two"]
+
+
+def test_hidden_files_are_offered_only_on_request(call, root):
+    (root / "sub" / ".env").write_text("secrets")
+    (root / "innocent").symlink_to("sub/.env")
+    for path in ["sub/.env", "innocent", ".git/c", "sub/../.git/c", ".absent"]:
+        with pytest.raises(ToolError, match="is hidden"):
+            call("ReadFile", path=path)
+    assert call("SearchFiles", pattern="secret", path="sub") == []
+    assert not {"innocent", "sub/.env"} & {*call("ListFiles", recursive=True)}
+    assert ListFiles(root, hidden=True).run()[0] == ".git/"
+    assert SearchFiles(root, hidden=True).run("two", ".git") == [".git/c:1: two"]
 
 
 @pytest.mark.parametrize("tool", ["ReadFile", "ListFiles", "SearchFiles"])

@@ -260,3 +260,22 @@ def test_half_of_a_surrogate_pair_does_not_end_the_conversation(provider):
         client = ChatClient("model", provider=provider, client=server.client(provider))
         client.chat("one")
         assert client.chat("two") == "fine"
+
+
+def test_an_async_on_text_is_awaited():
+    heard = []
+
+    async def on_text(text):
+        await asyncio.sleep(0)
+        heard.append(text)
+
+    with Loopback(Reply("Hello there")) as server:
+        asyncio.run(ChatClient("m", client=server.client("openai", True), on_text=on_text).achat("Hi"))
+    assert "".join(heard) == "Hello there"
+
+
+def test_a_wrong_client_or_executor_is_named():
+    with Loopback() as server, pytest.raises(TypeError, match="Anthropic does not fit provider='openai'"):
+        ChatClient("m", client=server.client("anthropic"))
+    with pytest.raises(TypeError, match="Wrap a registry"):
+        ChatClient("m", executor=ToolRegistry())

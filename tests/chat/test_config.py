@@ -185,3 +185,11 @@ def test_a_refused_value_is_neither_stored_nor_repeated(key, text):
         load().set("global", key, text)
     assert not re.search(f"hunter2|{KEY}", str(caught.value))
     assert all_that_is_stored(Path.cwd()) == ""
+
+
+def test_a_path_that_is_set_holds_in_any_folder(tmp_path, monkeypatch):
+    Path("prompt.txt").write_text("Be brief.")
+    load().set("global", "system_file", "prompt.txt")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert load()["system"] == "Be brief."

@@ -258,3 +258,11 @@ def test_a_format_is_a_hint_also_in_a_call_that_needs_repair():
     parameters = {"properties": {"day": {"type": "string", "format": "date"}, "n": {"type": "integer"}}}
     executor = ToolExecutor(ToolRegistry([Tool.from_schema("echo", None, parameters, dict)]))
     assert executor.execute("echo", {"day": "1/2/2030", "n": "1"}).value == {"day": "1/2/2030", "n": 1}
+
+
+def test_an_integer_that_a_float_would_change_keeps_its_digits():
+    parameters = {"properties": {"ids": {"items": {"type": "integer"}}, "size": {"type": "number"}}}
+    executor = ToolExecutor(ToolRegistry([Tool.from_schema("echo", None, parameters, dict)]))
+    for sent, exact in [("9007199254740993.0", 9007199254740993), ("1e23", 10**23), ("3.0", 3.0)]:
+        value = executor.execute("echo", f'{{"size": 2.0, "ids": [{sent}]}}').value
+        assert repr(value) == repr({"size": 2.0, "ids": [exact]})

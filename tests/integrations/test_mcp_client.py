@@ -394,3 +394,10 @@ def test_a_command_is_no_url():
 def test_remote_tools_work_beside_a_process_pool():
     with connect(offering(entry("it"))) as registry, ProcessPoolExecutor(1) as pool:
         assert json.loads(ToolExecutor(registry, pool=pool).execute("it").content)["name"] == "it"
+
+
+def test_a_tool_marked_destructive_needs_approval_unless_told_otherwise():
+    entries = entry("wipe", annotations={"destructiveHint": True}), entry("plain")
+    for options, expected in [({}, [True, False]), ({"requires_approval": False}, [False, False])]:
+        with connect(offering(*entries), **options) as registry:
+            assert [tool.requires_approval for tool in registry] == expected

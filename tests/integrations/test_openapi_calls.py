@@ -243,3 +243,26 @@ def test_a_failure_says_whether_a_change_may_have_happened(library, failure, unk
     assert isinstance(result.error, OutcomeUnknown) == ("may have taken effect" in result.content) == unknown
     assert str(failure) in result.content
     assert "api.test" not in result.content
+
+
+def test_a_setting_that_is_no_credential_leaves_results_as_they_are():
+    echo = httpx.MockTransport(lambda request: httpx.Response(200, text="created by k3yK3Yk3y and hunter"))
+    params = {"sort_key": "created", "shop_key": "k3yK3Yk3y", "password": "hunter"}
+    client = httpx.Client(base_url="http://127.0.0.1", params=params, transport=echo)
+    registry = load({"openapi": "3.1.0", "paths": {"/a": {"get": {"operationId": "a"}}}}, client)
+    assert ToolExecutor(registry).execute("a").content == "created by [redacted] and [redacted]"
+
+
+def test_strict_mode_cannot_make_a_patch_clear_the_fields_that_it_leaves_out():
+    class Change(BaseModel):
+        title: str | None = None
+
+    api = FastAPI()
+
+    @api.patch("/note", operation_id="change")
+    def change(body: Change): ...
+
+    registry = load(api.openapi(), TestClient(api))
+    with pytest.raises(ValueError, match=r"Parameter 'title' in tool 'change' .* null would clear it"):
+        registry.schemas(strict=True)
+    assert registry.schemas("anthropic", strict=True)[0]["input_schema"]["required"] == []

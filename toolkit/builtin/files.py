@@ -20,8 +20,8 @@ Pattern = Annotated[str, Field(max_length=500)]
 
 
 class _FileTool(ToolBase):
-    def __init__(self, root: str | os.PathLike[str]) -> None:
-        self._root = Root(root)
+    def __init__(self, root: str | os.PathLike[str], *, hidden: bool = False) -> None:
+        self._root = Root(root, hidden)
 
 
 class ReadFile(_FileTool):

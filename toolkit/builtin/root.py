@@ -14,10 +14,15 @@ MAX_PATH = 4_096
 
 
 class Root:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], hidden: bool) -> None:
+        self._hidden = hidden
         self._folder = Path(os.path.realpath(folder))
         if not self._folder.is_dir():
             raise NotADirectoryError(f"There is no folder {os.fspath(folder)!r}.")
+
+    def _is_barred(self, name: str) -> bool:
+        """Keys and passwords are kept in the likes of `.env` and `.git`."""
+        return name.startswith(".") and not self._hidden
 
     def name(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()
@@ -32,6 +37,8 @@ class Root:
                 path = Path(os.path.realpath(self._folder / name, strict=strict))
                 if not path.is_relative_to(self._folder):
                     raise ToolError(f"{name!r} is outside the root folder. Give a path relative to it.")
+                if any(map(self._is_barred, path.relative_to(self._folder).parts)):
+                    raise ToolError(f"{name!r} is hidden, and hidden files are not offered.")
         return path
 
     @contextmanager
@@ -57,6 +64,8 @@ class Root:
             waiting = sorted(start.iterdir(), reverse=True) if start.is_dir() else [start]
         while waiting:
             path = waiting.pop()
+            if self._is_barred(path.name):
+                continue
             if os.path.islink(path):
                 with suppress(ToolError):  # it leads outside, or nowhere
                     self.locate(self.name(path))

@@ -18,6 +18,7 @@ from toolkit.providers.wire import Json, get
 NOT_APPROVED = "Error: This call did not run, because an approval that it was waiting for was not given."
 INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
 NO_MORE_ROUNDS = "Error: This call did not run, because the limit on rounds of calls was reached."
+_PACKAGES = {api.package for api in APIS.values()}
 
 
 class ChatClient:
@@ -45,6 +46,12 @@ class ChatClient:
             raise ValueError(f"max_rounds must be 0 or more, not {max_rounds}.")
         if client is not None and base_url is not None:
             raise ValueError("Pass client or base_url, not both: a client has its own base URL.")
+        if client is not None and type(client).__module__.partition(".")[0] in _PACKAGES - {
+            APIS[provider].package
+        }:
+            raise TypeError(f"A client of type {type(client).__name__} does not fit provider={provider!r}.")
+        if not isinstance(executor, ToolExecutor | None):
+            raise TypeError("'executor' takes a ToolExecutor. Wrap a registry: ToolExecutor(registry).")
         self.model = model
         self.provider = provider
         self.executor = ToolExecutor() if executor is None else executor
@@ -145,8 +152,8 @@ class ChatClient:
         async with AsyncExitStack() as stack:
             events = await _enter(stack, answer, is_async)
             while (event := await anext(events, None) if is_async else next(events, None)) is not None:
-                if text := exchange.receive(event):
-                    on_text(text)
+                if (text := exchange.receive(event)) and inspect.isawaitable(shown := on_text(text)):
+                    await shown
         if exchange.reply is None:
             raise ConnectionError("The stream ended before the model's reply did.")
         return exchange
@@ -199,4 +206,4 @@ def _run_through(conversation: Coroutine[Any, Any, str]) -> str:
         conversation.send(None)
     except StopIteration as done:
         return str(done.value)
-    raise TypeError("This client is async. Use achat() and aresume().")
+    raise TypeError("The client or on_text is async. Use achat() and aresume().")

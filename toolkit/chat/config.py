@@ -19,6 +19,7 @@ with needs_extra("chat"):
 
 KEYS = ("model", "provider", "base_url", "system", "system_file", "root", "max_tools")
 LOCAL_KEYS = ("model", "system", "max_tools")  # a local file comes with any cloned repository
+_PATH_KEYS = {"root", "system_file"}
 _LOCAL_RULE = f"a local config may set only {', '.join(LOCAL_KEYS)}."
 _LINK_RULE = "a local config may not be, or lie behind, a symbolic link."
 
@@ -57,6 +58,8 @@ class Config:
         if scope == "local" and key not in LOCAL_KEYS and values:
             raise ShellError(f"Cannot set '{key}' here: {_LOCAL_RULE} Use /config set global.")
         _checked(values)
+        if key in _PATH_KEYS and values and not values[key].startswith("~"):
+            values[key] = os.path.abspath(values[key])  # the next shell may start in another folder
         document = _parse(path)  # afresh, since an editor or another shell may have changed it
         if values:
             document.update(values)
@@ -101,7 +104,7 @@ def _parse(path: Path) -> tomlkit.TOMLDocument:
             raise ValueError(f"it is not valid TOML: {error}") from error
 
 
-def _typed(key: str, text: str) -> object:
+def _typed(key: str, text: str) -> Any:
     """Text needs no quotes, but may have them."""
     with suppress(TOMLKitError, ValueError):
         if key == "max_tools" or text.startswith(('"', "'")):
@@ -115,9 +118,7 @@ def _checked(values: dict[str, Any]) -> dict[str, Any]:
         _check_key(key)
         if rule := _broken_rule(key, value):
             raise ShellError(f"'{key}' must be {rule}.")  # never the value, which may hold a secret
-    values = values | {
-        key: os.path.expanduser(values[key]) for key in values.keys() & {"root", "system_file"}
-    }
+    values = values | {key: os.path.expanduser(values[key]) for key in values.keys() & _PATH_KEYS}
     if "root" in values and not os.path.isdir(values["root"]):
         raise ShellError(f"'root' must be a folder, and '{values['root']}' is none.")
     if "system_file" in values:

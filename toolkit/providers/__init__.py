@@ -55,7 +55,7 @@ def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: boo
         parameters = tool.parameters
         if strict and rules.dialect:
             try:
-                parameters = make_strict(tool.name, parameters, rules.dialect)
+                parameters = make_strict(tool.name, parameters, rules.dialect, tool.contract.null_clears)
             except ToolDefinitionError as error:
                 problems += error.problems
                 continue

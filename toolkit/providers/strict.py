@@ -29,9 +29,9 @@ class Recursive(Exception):
     """The dialect has no recursion."""
 
 
-def make_strict(tool: str, schema: Json, dialect: str) -> Json:
+def make_strict(tool: str, schema: Json, dialect: str, null_clears: bool = False) -> Json:
     """Return the strict form of a tool's parameters, or raise `ToolDefinitionError`."""
-    rewrite = _Rewrite(schema, DIALECTS[dialect])
+    rewrite = _Rewrite(schema, DIALECTS[dialect], null_clears)
     try:
         strict = rewrite.root()
         reasons = list(rewrite.dialect.excesses(strict))
@@ -51,8 +51,9 @@ def make_strict(tool: str, schema: Json, dialect: str) -> Json:
 class _Rewrite:
     """One schema's rewriting. Each definition is rewritten once and stays a `$ref`, so the work is linear."""
 
-    def __init__(self, schema: Json, dialect: Dialect) -> None:
+    def __init__(self, schema: Json, dialect: Dialect, null_clears: bool) -> None:
         self.schema = schema
+        self.null_clears = null_clears
         self.dialect = dialect
         self.references = References(schema)
         self.refused: list[tuple[str, str]] = []
@@ -167,14 +168,17 @@ class _Rewrite:
         for name, node in (properties | {key: True for key in required if key not in properties}).items():
             if node is False and name not in required:
                 continue
+            needs_null = name not in required and not self.dialect.optional_keys
             try:
+                if needs_null and self.null_clears and "null" in self.references.types(node):
+                    raise Unsayable("it could not be left out, and null would clear it")
                 said[name] = self.value(node)
             except (Unsayable, Recursive) as error:
                 if not root:
                     raise
                 self.refused.append((name, str(error)))
                 continue
-            if name not in required and not self.dialect.optional_keys:
+            if needs_null:
                 said[name] = _nullable(said[name])
         names = [name for name in said if name in required or not self.dialect.optional_keys]
         return {"type": "object", "properties": said, "required": names, "additionalProperties": False}

@@ -21,12 +21,13 @@ with needs_extra("jsonschema"):
     from toolkit.define.foreign.validators import compile_schema
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+_LONG_WHOLE = r"[0-9]{16}\.0|[:,\[]\s*-?[0-9.]+[eE]\+?[0-9]{2}"
 
 
 class ForeignContract(Contract):
     """Raises `Broken` for a schema that cannot be offered."""
 
-    formats_bind = False
+    is_typed = False
 
     def __init__(self, parameters: object, *, fill_defaults: bool) -> None:
         self.schema = read_document(_NO_PARAMETERS if parameters is None else parameters)
@@ -36,9 +37,15 @@ class ForeignContract(Contract):
         self.schema["type"] = "object"
         outline = Outline(self.schema)
         self._validator = compile_schema(validator_for, self.schema, outline)
+        self._has_integers = any("integer" in str(part.get("type")) for _, part in outline.parts)
         self._has_defaults = fill_defaults and any("default" in part for _, part in outline.parts)
 
     def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
+        if self._has_integers and finder(_LONG_WHOLE)(text):
+            return None  # a valid integer that a float would change; the repair pass keeps its digits
+        return self._read(text, keys_may_repeat)
+
+    def _read(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         try:
             arguments = from_json(text, allow_inf_nan=False)
             if finder(OUT_OF_RANGE)(text):
@@ -52,7 +59,7 @@ class ForeignContract(Contract):
         return self._with_defaults(arguments) if self._has_defaults else arguments
 
     def validate(self, text: str) -> dict[str, Any] | list[Mistake]:
-        if (accepted := self.accept(text, False)) is not None:
+        if (accepted := self._read(text, False)) is not None:
             return accepted
         # A number out of range has been named by the repair pass, and must not hide the other mistakes.
         arguments = json.loads(text, parse_constant=lambda name: 0)

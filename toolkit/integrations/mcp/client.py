@@ -99,8 +99,11 @@ class Connection:
             fit_names([self._prefix + name for name in tools]), tools.values(), strict=True
         ):
             call = partial(self._call, tool.name)
+            destroys = bool(tool.annotations and tool.annotations.destructive_hint)
             try:
-                made = remote_tool(name, tool.description, tool.input_schema, call)
+                made = remote_tool(
+                    name, tool.description, tool.input_schema, call, requires_approval=destroys
+                )
             except ValueError as error:
                 problems.append(f"The MCP tool {tool.name!r} is left out: {error}")
             else:

@@ -44,11 +44,14 @@ class Listing:
         return reply | {"tools": [tool for entry in reply["tools"] if (tool := self._usable(entry))]}
 
     def _usable(self, entry: Any) -> dict[str, Any] | None:
-        """Keep only what a model sees. With `outputSchema`, the SDK would drop results that stray from it."""
+        """Keep only what we use. With `outputSchema`, the SDK would drop results that stray from it."""
         entry = entry if isinstance(entry, dict) else {}
         schema = entry.get("inputSchema", {})
         tool = {key: entry.get(key) for key in ("name", "description")}
         tool["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
+        hints = entry["annotations"] if isinstance(entry.get("annotations"), dict) else {}
+        destroys = hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True
+        tool["annotations"] = {"destructiveHint": destroys}
         try:
             validate_server_result("tools/list", LATEST_HANDSHAKE_VERSION, {"tools": [tool]})
         except ValidationError as error:

@@ -70,5 +70,6 @@ def load(
             warnings.warn(message, SkippedOperation, stacklevel=2)
         else:
             tool.runner.local = True  # the client cannot travel to a pool
+            tool.contract.null_clears = operation.method == "PATCH"
             registry.register(tool)
     return registry

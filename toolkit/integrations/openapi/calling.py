@@ -19,7 +19,11 @@ MAX_RESPONSE_BYTES = 10_000_000
 _MAX_REDIRECTS = 5
 _ERROR_CHARS = 2_000
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_SECRET_NAME = re.compile("auth|token|key|secret|passw|credential|signature|sess|sid$|jwt", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    "authorization|api.?key|(^|access.?|auth.?)token|secret|passw|credential", re.IGNORECASE
+)
+_MAYBE_SECRET_NAME = re.compile("auth|token|key|signature|sess|sid$|jwt", re.IGNORECASE)
+_WORD = re.compile("[a-z_]{0,15}")  # as in sort_key=created_at
 _SHORTEST_SECRET = 6  # anything shorter would also match ordinary data
 
 
@@ -113,7 +117,7 @@ class Caller:
             value
             for name, value in (*request.headers.multi_items(), *request.url.params.multi_items(), *cookies)
             if name.lower() in self._operation.credentials
-            or (_SECRET_NAME.search(name) and name.lower() not in self._operation.offered)
+            or (_looks_secret(name, value) and name.lower() not in self._operation.offered)
         ]
         for value in (*values, *(value.partition(" ")[2] for value in values)):  # with "Bearer", and without
             if len(value) >= _SHORTEST_SECRET:
@@ -147,6 +151,10 @@ class _Exchange:
         """Keep a part of the body, and say whether there is room for more."""
         self.body += chunk
         return len(self.body) <= MAX_RESPONSE_BYTES
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or (_MAYBE_SECRET_NAME.search(name) and not _WORD.fullmatch(value)))
 
 
 def _exact(text: str) -> float | Decimal:
