@@ -232,3 +232,16 @@ assert toolkit.ToolExecutor().execute("ping").ok
 print(*{"asyncio", "sqlite3", "jsonschema_rs", "mcp", "openai", "numpy", "rich"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"
+
+
+def test_safeguards_given_to_an_instance_or_a_partial_stay_too():
+    class Pay(ToolBase):
+        """Pays."""
+
+        def run(self): ...
+
+    guarded = ToolRegistry().register(Pay(), requires_approval=True)
+    assert ToolRegistry([Pay, guarded])["Pay"].requires_approval
+    for target in (Pay(), functools.partial(ping)):
+        register_tool(target, requires_approval=True)
+        assert ToolRegistry().register(target).requires_approval

@@ -136,7 +136,7 @@ class ToolRegistry:
 
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         """Find the tool that a model's call means, with the arguments meant for it."""
-        tool = self._tools.get(name) or self._tools.get(name.removeprefix(_NAMESPACE))
+        tool = self._tools.get(name) or self._tools.get(str(name).removeprefix(_NAMESPACE))
         if not tool:
             raise self._unknown(name)
         return tool, arguments
@@ -197,7 +197,7 @@ class _Searchable(ToolRegistry):
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         from toolkit.search import CALL_TOOL, open_call
 
-        tool = self._own.get(name.removeprefix(_NAMESPACE))
+        tool = self._own.get(str(name).removeprefix(_NAMESPACE))
         if tool is CALL_TOOL:
             name, arguments = open_call(arguments)
             tool = self._own.get(name) if name != tool.name else None  # no call_tool within a call_tool
@@ -207,8 +207,10 @@ class _Searchable(ToolRegistry):
 def _succeed(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
     """Return what takes the place of a tool of the same name, or refuse the duplicate."""
     if type(tool.source) is earlier.source:
-        kept = ToolOptions.__optional_keys__ - given.keys()
-        return replace(tool, **{option: getattr(earlier, option) for option in kept})
+        unset = [
+            option for option in ToolOptions.__optional_keys__ - given.keys() if not getattr(tool, option)
+        ]
+        return replace(tool, **{option: getattr(earlier, option) for option in unset})
     if _is_rerun(earlier.source, tool.source):
         return tool
     hint = f"The first is at {first}. " if (first := location_of(earlier.source)) else ""

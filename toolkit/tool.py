@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MethodType
 from typing import Any, TypedDict, Unpack
 
 from pydantic_core import to_jsonable_python
@@ -137,7 +138,7 @@ def make_tool(source: Any, options: dict[str, Any]) -> Tool:
             raise ToolDefinitionError(*problems)
         return replace(source, **options)
     target = read_target(source)
-    options = _remembered(target.definition) | options
+    options = _remembered(target.definition) | getattr(source, "__dict__", {}).get(_OPTIONS, {}) | options
     name = options.setdefault("name", target.definition.__name__)
     reading = Reading(target, name)
     if problems := _check(options) + reading.problems:
@@ -153,13 +154,8 @@ def make_tool(source: Any, options: dict[str, Any]) -> Tool:
 
 def remember(source: Any, options: dict[str, Any]) -> None:
     """Keep a decorator's options with its class or function, for wherever that is registered next."""
-    if (
-        options
-        and hasattr(source, "__dict__")
-        and not hasattr(source, "__func__")
-        and not isinstance(source, Tool)
-    ):
-        setattr(source, _OPTIONS, _remembered(source) | options)
+    if options and hasattr(source, "__dict__") and not isinstance(source, MethodType):
+        setattr(source, _OPTIONS, vars(source).get(_OPTIONS, {}) | options)
 
 
 def _remembered(definition: Any) -> dict[str, Any]:

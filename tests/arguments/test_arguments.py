@@ -9,7 +9,17 @@ from typing import Annotated, Any, Literal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    create_model,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
 from tests.tools import echo_of, executor_of, received, send
 from toolkit import InvalidArguments, ToolCall, UnknownToolError, handlers
@@ -306,3 +316,57 @@ def test_values_sent_as_text_at_any_depth_come_back_exactly(seats, random):
 def test_any_json_gives_a_value_or_a_short_error(hint, value):
     result = send(hint, json.dumps(value))
     assert result.ok or len(error_of(result)) < 1500
+
+
+def test_a_decimal_that_an_sdk_may_have_rounded_is_asked_for_as_text():
+    executor = echo_of(Decimal)
+    assert "send it as a string" in error_of(
+        executor.execute("echo", json.loads('{"x": 1.123456789012345678}'))
+    )
+    for exact in (19.99, "1.123456789012345678"):
+        assert executor.execute("echo", {"x": exact}).value == [Decimal(str(exact))]
+
+
+@pytest.mark.parametrize(
+    ("hint", "text"),
+    [
+        (datetime | str, '"2024"'),
+        (list[date] | list[str], '["0"]'),
+        (Literal[1, 2] | bool, "true"),
+        (create_model("Closed", seat=(Seat, ...)) | Open, '{"seat": {"row": 1}, "more": 2}'),
+    ],
+)
+def test_a_value_that_a_union_would_misread_is_refused(hint, text):
+    assert "more than one way" in error_of(send(hint, text))
+
+
+def test_a_union_keeps_what_it_reads_rightly():
+    assert [received(date | str, text) for text in ("2024", "2030-01-02")] == ["2024", date(2030, 1, 2)]
+    assert received(str | datetime, "2024") == "2024"
+    assert send(str | Decimal, "19.90").value == [Decimal("19.9")]
+
+
+def test_a_field_that_the_schema_hides_cannot_be_set():
+    class User(BaseModel):
+        name: str
+        admin: SkipJsonSchema[bool] = False
+
+    assert "x.admin: unknown name" in error_of(send(User, '{"name": "a", "admin": true}'))
+
+
+class Both(BaseModel):
+    op: Literal["and"]
+    of: list["Both | Either"]
+
+
+class Either(BaseModel):
+    op: Literal["or"]
+    of: list["Both | Either"]
+
+
+def test_a_recursive_union_with_no_discriminator_cannot_run_away():
+    def nested(depth):
+        return '{"op": "or", "of": [' * depth + "]}" * depth
+
+    assert send(Both | Either, nested(10)).ok
+    assert "nested too deeply" in error_of(send(Both | Either, nested(40)))

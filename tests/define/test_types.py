@@ -223,6 +223,8 @@ def test_two_classes_of_one_name_stay_apart():
         set[Seat],
         dict[tuple[int, int], int],
         Literal[Color.RED],
+        Enum("Size", {"A4": (210, 297)}),
+        dict[Literal[1, 2], int],
         create_model("Deep", n=(int, Field(validation_alias=AliasPath("a", "b")))),
         Annotated[str, Field(pattern="(?=a)")],
         42,

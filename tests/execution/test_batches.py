@@ -385,3 +385,74 @@ def test_mixed_load_leaves_no_thread_task_or_context_behind(caplog):
         time.sleep(0.05)
     gc.collect()
     assert not contexts
+
+
+@pytest.mark.parametrize("error", [None, ConnectionError])
+def test_a_tool_cannot_swallow_the_callers_cancellation(error):
+    started = []
+
+    async def tool(n: int):
+        started.append(n)
+        try:
+            await asyncio.sleep(10)
+        except asyncio.CancelledError:
+            if error:
+                raise error from None
+
+    async def main():
+        async with asyncio.timeout(0.02):
+            await executor_of(tool, max_concurrency=1).aexecute_all(calls("tool", 2))
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(main())
+    assert started == [0]
+
+
+def test_a_sync_call_does_not_wait_for_ever_on_the_loop_that_it_blocks(monkeypatch):
+    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.05)
+
+    async def tool():
+        await asyncio.sleep(0.01)
+
+    async def main():
+        executor = executor_of(tool, tool={"sequential": True})
+        first = asyncio.create_task(executor.aexecute("tool"))
+        await asyncio.sleep(0)
+        assert isinstance(executor.execute("tool").error, CallRefused)
+        assert (await first).ok
+
+    asyncio.run(main())
+
+
+def test_an_async_tool_that_blocks_its_loop_starves_no_later_call():
+    release = threading.Event()
+
+    async def tool(n: int):
+        return n or release.wait(20)
+
+    executor = executor_of(tool)
+    assert isinstance(executor.using(timeout=0.1).execute("tool", {"n": 0}).error, ToolTimeout)
+    assert executor.using(timeout=5).execute("tool", {"n": 1}).ok
+    release.set()
+    time.sleep(0.1)
+
+
+@both_ways
+def test_a_generator_inside_a_result_is_read_within_the_timeout(run):
+    release = threading.Event()
+
+    def tool():
+        return {"rows": (release.wait(10) for _ in "a")}
+
+    [result] = run(executor_of(tool, timeout=0.05), [ToolCall("tool")])
+    release.set()
+    assert isinstance(result.error, ToolTimeout)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"approve": True}, {"on_error": "x"}, {"on_progress": asyncio.sleep}, {"approval_store": "a.db"}],
+)
+def test_a_hook_of_the_wrong_kind_is_named(option):
+    with pytest.raises(TypeError, match=next(iter(option))):
+        ToolExecutor(**option)

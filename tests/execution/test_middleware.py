@@ -141,3 +141,15 @@ def test_it_can_tidy_up_after_a_rethrow_or_a_cancellation_but_not_swallow_it(exe
 def test_a_broken_on_progress_does_not_stop_the_tool(executor, caplog):
     assert executor.using(on_progress=lambda *event: 1 / 0).execute("tool", {"items": [1]}).ok
     assert "on_progress failed" in caplog.text
+
+
+def test_a_cache_cannot_answer_a_call_that_was_denied(executor):
+    earlier = executor.execute("tool", {"items": [1]})
+
+    def cache(ctx):
+        return earlier
+        yield
+
+    executor.registry.register(executor.registry["tool"], name="guarded", requires_approval=True)
+    result = executor.using(middleware=[cache], approve=lambda ctx: False).execute("guarded", {"items": [1]})
+    assert "was denied" in result.content

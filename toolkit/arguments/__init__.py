@@ -23,7 +23,7 @@ def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], st
 
     from toolkit.arguments.mending import mend  # a process whose calls are all right never loads it
 
-    return mend(tool, text)
+    return mend(tool, text, as_written=text is arguments)
 
 
 def _as_text(arguments: object) -> str:

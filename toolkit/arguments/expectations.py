@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import SchemaValidator, to_json
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
 
@@ -28,6 +28,8 @@ _FORMS = {
     DECIMAL_TEXT: (re.compile(DECIMAL_TEXT), "a number in plain digits"),
     INTEGER_TEXT: (re.compile(INTEGER_TEXT), "an integer in plain digits"),
 }
+_DIGITS = re.compile(r"[-+]?[\d.]+")
+_TIMES = {"date": SchemaValidator({"type": "date"}), "date-time": SchemaValidator({"type": "datetime"})}
 _Bounds = dict[str, tuple[Callable[[Any, Any], bool], str]]
 _NUMBER_BOUNDS: _Bounds = {
     "minimum": (operator.ge, "at least {}"),
@@ -84,6 +86,27 @@ def unmet(value: Any, schema: Schema, forms: bool) -> str | None:
         ):
             return words.format(limit)
     return None
+
+
+def misleads(value: Any, schema: Schema, fitting: Schema) -> bool:
+    """Say whether pydantic would give a value to this branch of a union, and not to the `fitting` one."""
+    if (
+        isinstance(value, dict)
+        and "properties" in fitting
+        and fitting.get("additionalProperties") is not False
+    ):
+        # Beside a class that allows extra keys, the others would drop them and not refuse them.
+        known = schema.get("properties", value)
+        return all(key in value for key in schema.get("required", ())) and any(
+            key not in known for key in value
+        )
+    if isinstance(value, list) and isinstance(items := schema.get("items"), dict):
+        return any(misleads(item, items, fitting.get("items", {})) for item in value)
+    if isinstance(value, str) and (times := _TIMES.get(schema.get("format", ""))):
+        return bool(_DIGITS.fullmatch(value)) and times.isinstance_python(value)
+    return isinstance(value, int) and any(
+        value == it and not _same(value, it) for it in choices_in(schema) or ()
+    )
 
 
 def describe(branches: Iterable[Schema]) -> str:

@@ -11,19 +11,20 @@ from itertools import compress
 from operator import is_
 from typing import Any, NamedTuple
 
-from toolkit.arguments.expectations import choices_in, describe, has_type, listing, types_in, unmet
+from toolkit.arguments.expectations import choices_in, describe, has_type, listing, misleads, types_in, unmet
 from toolkit.arguments.parsing import MAX_DEPTH, TOO_DEEP, Number, kind_of, parse
 from toolkit.define.contract import DECIMAL_TEXT, Contract, Mistake, Path, Schema, fits_float
 from toolkit.define.outline import Outline
 from toolkit.errors import InvalidArguments
 
 MAX_MISTAKES = 50  # in one object or array; past these, the walk leaves it
+_MAX_VISITS = 2_000_000
 _DELEGATING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _REMARKS = frozenset({"description", "title", "default", "discriminator"})
 
 
 class _Trial(NamedTuple):
-    given: Any  # held, so that its id is not reused
+    held: object  # what its key has the ids of, so that those are not reused
     value: Any
     mistakes: list[Mistake]
     repairs: int
@@ -32,10 +33,12 @@ class _Trial(NamedTuple):
 class Repair:
     """One walk. `fit` returns the repaired value, and never changes the one that it is given."""
 
-    def __init__(self, contract: Contract) -> None:
+    def __init__(self, contract: Contract, as_written: bool) -> None:
         self.mistakes: list[Mistake] = []
         self._contract = contract
-        self._repairs = 0
+        self._as_written = as_written  # else an SDK has parsed the call, and its floats may be rounded
+        self._repairs = self._visits = 0
+        self._ways: dict[Path, int] = {}
         self._trials: dict[tuple[Path, int, int], _Trial] = {}
 
     def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:
@@ -61,7 +64,7 @@ class Repair:
         kind = type(value)
         if (kind is Number and not fits_float(value.text)) or (kind is int and _overflows(value, types)):
             return self._note(value, path, "expected a finite number within the range of a float")
-        if expected := unmet(value, schema, self._contract.formats_bind):
+        if expected := unmet(value, schema, self._contract.is_typed):
             self._note(value, path, f"expected {expected}")
         if kind is not dict and kind is not list:
             return value
@@ -113,11 +116,17 @@ class Repair:
 
     def _fit_union(self, value: Any, branches: list[Schema], path: Path) -> Any:
         """Prefer a branch that takes the value as it is. Repair it only where all repairs agree."""
-        trials = []
+        if self._contract.tries_every_branch and isinstance(value, dict):
+            self._count_ways(path, sum("properties" in branch for branch in branches))
+        trials: list[tuple[Schema, _Trial]] = []
         for branch in self._by_tag(value, branches, path) if isinstance(value, dict) else branches:
             trial = self._try(value, branch, path)
             if not (trial.mistakes or trial.repairs):
-                return _exact(trial.value, branches)
+                if self._contract.is_typed and any(misleads(value, each, branch) for each, _ in trials):
+                    return self._note(
+                        value, path, "could be read in more than one way; write it in another form"
+                    )
+                return self._exact(value, trial.value, branches, path)
             trials.append((branch, trial))
         if not trials:
             return value  # its tag was wrong, which is noted
@@ -125,7 +134,7 @@ class Repair:
             if any(other != repaired[0] for other in repaired):
                 return self._note(value, path, "could be read in more than one way; send the exact types")
             self._repairs += 1
-            return _exact(repaired[0], branches)
+            return self._exact(value, repaired[0], branches, path)
         # A branch that took the value's type has the most useful complaint.
         near = [trial.mistakes for branch, trial in trials if has_type(trial.value, types_in(branch))]
         if len(near) == 1 or (near and isinstance(value, dict | list)):
@@ -134,6 +143,28 @@ class Repair:
             return value
         got = "" if near else f", got {kind_of(value)}"
         return self._note(value, path, f"expected {describe(branches)}{got}")
+
+    def _exact(self, given: Any, value: Any, branches: list[Schema], path: Path) -> Any:
+        """Hand a `Decimal` its digits as text where a float would change them."""
+        if not (isinstance(value, Number) and any(each.get("pattern") == DECIMAL_TEXT for each in branches)):
+            return value
+        if given is value and not self._as_written and float(f"{value:.{sys.float_info.dig}g}") != value:
+            return self._note(value, path, "has too many digits for a JSON number; send it as a string")
+        takes_text = any(each.get("type") == "string" and "pattern" not in each for each in branches)
+        is_exact = (
+            Decimal(repr(value)) == Decimal(value.text) if takes_text and value else repr(value) == value.text
+        )
+        return value if is_exact else value.text
+
+    def _count_ways(self, path: Path, branches: int) -> None:
+        """Refuse a call whose validation would visit the same objects without end."""
+        above = next(
+            (ways for end in range(len(path), 0, -1) if (ways := self._ways.get(path[: end - 1]))), 1
+        )
+        self._visits += above * branches - self._ways.get(path, 0)
+        self._ways[path] = above * branches
+        if self._visits > _MAX_VISITS:
+            raise InvalidArguments("The arguments are nested too deeply for this tool. Send a flatter call.")
 
     def _by_tag(self, value: dict[str, Any], branches: list[Schema], path: Path) -> list[Schema]:
         """Narrow a union of objects by a required property that has fixed choices in each of them."""
@@ -151,20 +182,22 @@ class Repair:
     def _try(self, value: Any, schema: Schema | bool, path: Path) -> _Trial:
         """Fit, and set the findings aside. They are kept, or unions and references would double the work."""
         key = (path, id(value), id(schema))
-        if key not in self._trials:
-            kept = self.mistakes, self._repairs
-            self.mistakes, self._repairs = [], 0
-            fitted = self.fit(value, schema, path)
-            self._trials[key] = _Trial((value, schema), fitted, self.mistakes, self._repairs)
-            self.mistakes, self._repairs = kept
-        return self._trials[key]
+        if trial := self._trials.get(key):
+            return trial
+        kept = self.mistakes, self._repairs
+        self.mistakes, self._repairs = [], 0
+        trial = _Trial((value, schema), self.fit(value, schema, path), self.mistakes, self._repairs)
+        self.mistakes, self._repairs = kept
+        if isinstance(value, dict | list) or not (isinstance(schema, bool) or _DELEGATING.isdisjoint(schema)):
+            self._trials[key] = trial
+        return trial
 
     def _refuses_null(self, schema: Schema | bool, path: Path) -> bool:
         plainly = isinstance(schema, dict) and not has_type(None, types_in(schema))
         return plainly or bool(self._try(None, schema, path).mistakes)
 
     def _unmet_by_key(self, key: str, names: object) -> str | None:
-        return unmet(key, names, self._contract.formats_bind) if isinstance(names, dict) else None
+        return unmet(key, names, self._contract.is_typed) if isinstance(names, dict) else None
 
     def _describe(self, schema: Schema | bool) -> str:
         return describe(self._flatten([schema]))
@@ -212,12 +245,6 @@ def _convert(value: Any, types: Sequence[str]) -> Any:
 
 def _overflows(integer: int, types: Sequence[str]) -> bool:
     return "number" in types and abs(integer) > sys.float_info.max
-
-
-def _exact(value: Any, branches: list[Schema]) -> Any:
-    """Hand a `Decimal` its digits as text where a float would change them."""
-    is_decimal = isinstance(value, Number) and any(each.get("pattern") == DECIMAL_TEXT for each in branches)
-    return value.text if is_decimal and repr(value) != value.text else value
 
 
 def _tag(branch: Schema, name: str) -> Schema | None:

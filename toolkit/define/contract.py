@@ -26,7 +26,7 @@ def fits_float(text: str) -> bool:
 
 def repeats_a_key(text: str, parsed: object) -> bool:
     """A parser keeps only the last value of a repeated key, and the colon of the first goes missing."""
-    return to_json(parsed).count(b":") != text.count(":")
+    return to_json(parsed).count(b":") != text.count(":") or "\\u003" in text
 
 
 @cache
@@ -46,7 +46,9 @@ class Contract(ABC):
     """The executor tries `accept`. Failing that, it repairs the call by `schema` and asks `validate`."""
 
     schema: Schema  # shares parts with other tools, so it is never changed
-    formats_bind = True  # else `format` is only a hint, as JSON Schema has it
+    null_clears = False  # as in a PATCH, where null and a missing key mean different things
+    is_typed = True  # pydantic validates it, so `format` binds, and the repair pass covers its blind spots
+    tries_every_branch = False  # of a recursive union, so that the work multiplies with each level
 
     @abstractmethod
     def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:

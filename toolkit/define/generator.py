@@ -1,5 +1,6 @@
 """pydantic's JSON Schema generator, corrected where it would promise what the validator does not accept."""
 
+from collections.abc import Iterable
 from dataclasses import is_dataclass
 from typing import Any
 from weakref import proxy
@@ -61,9 +62,18 @@ class Generator(GenerateJsonSchema):
         raise UnfitType("a class is no JSON value")
 
     def literal_schema(self, schema: Any) -> Schema:
-        if not all(choice is None or isinstance(choice, str | int | float) for choice in schema["expected"]):
-            raise UnfitType("a Literal's choices must be strings, numbers, booleans or None")
+        _check_choices(schema["expected"])
         return super().literal_schema(schema)
+
+    def enum_schema(self, schema: Any) -> Schema:
+        _check_choices(member.value for member in schema["members"])
+        return super().enum_schema(schema)
+
+    def union_schema(self, schema: Any) -> Schema:
+        result = super().union_schema(schema)
+        if sum("$ref" in branch for branch in result.get("anyOf", ())) > 1:
+            self.features.add("untagged-classes")
+        return result
 
     def set_schema(self, schema: Any) -> Schema:
         items = schema.get("items_schema", {})
@@ -80,6 +90,8 @@ class Generator(GenerateJsonSchema):
 
     def dict_schema(self, schema: Any) -> Schema:
         keys = self.generate_inner(schema.get("keys_schema", {"type": "str"}))
+        if "enum" in keys and keys.get("type") != "string":
+            raise UnfitType("a Literal that is a dict's key must hold strings")
         values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
         result = {"type": "object", "propertyNames": keys, "additionalProperties": values or True}
         self.update_with_validations(result, schema, self.ValidationsMapping.object)
@@ -104,6 +116,8 @@ class Generator(GenerateJsonSchema):
         if result.setdefault("additionalProperties", False) is not False:
             self.features.add("extra-allowed")
         cls, keys = schema["cls"], _keys(schema)
+        if len(keys) > len(result["properties"]):
+            self.features.add("hidden-field")
         for base in _lineage(cls):
             docstring = read_attributes(text, keys, base.__name__) if (text := own_docstring(base)) else None
             for name, description in docstring.entries.items() if docstring else ():
@@ -112,6 +126,11 @@ class Generator(GenerateJsonSchema):
             if base is cls:
                 result["description"] = docstring.prose if docstring else ""
         return result
+
+
+def _check_choices(choices: Iterable[object]) -> None:
+    if not all(isinstance(choice, str | int | float | None) for choice in choices):
+        raise UnfitType("each choice must be a string, a number, a boolean or None, as a StrEnum's are")
 
 
 def _lineage(cls: type) -> list[type]:

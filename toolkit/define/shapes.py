@@ -46,7 +46,9 @@ def _shape(hint: Any, text: str, suffix: str) -> Shape:
     doubts = {
         doubt for part in subschemas([tidier.schema, *tidier.definitions.values()]) for doubt in _doubts(part)
     }
-    if generator.features & {"custom-init", "extra-allowed", "generator"}:
+    if not tidier.definitions:
+        generator.features.discard("untagged-classes")  # it matters only where they nest without end
+    if generator.features & {"custom-init", "extra-allowed", "generator", "hidden-field", "untagged-classes"}:
         doubts.add(_ANYTHING)
     core, definitions = (core["schema"], core["definitions"]) if core["type"] == "definitions" else (core, [])
     return Shape(

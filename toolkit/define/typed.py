@@ -83,6 +83,7 @@ class TypedContract(Contract):
         """Join the validators at the first call, since most tools of a large catalog never get one."""
         shapes = [field.shape for field in self._fields]
         features = frozenset().union(*(shape.features for shape in shapes))
+        self.tries_every_branch = "untagged-classes" in features
         self._leaves_json = not features.isdisjoint(_LEAVES_JSON)
         self._extra = None if "extra-allowed" in features else "forbid"  # "forbid" would override "allow"
         if doubts := frozenset().union(*(shape.doubts for shape in shapes)):
@@ -98,6 +99,8 @@ class TypedContract(Contract):
 
 def _core_field(field: Field) -> core_schema.ModelField:
     core: Any = field.shape.core
+    if core["type"] in ("list", "set", "frozenset"):
+        core = core | {"fail_fast": True}  # or a million wrong items would each get an error
     if field.default:
         mutable = type(field.default.get("default")) not in _IMMUTABLE
         core = {"type": "default", "schema": core, "copy_default": mutable, **field.default}

@@ -18,7 +18,7 @@ from toolkit.execution.limits import Ledger
 from toolkit.execution.middleware import Middleware, through
 from toolkit.execution.rendering import Serialize
 from toolkit.execution.results import adopted, failed, stopped, succeeded
-from toolkit.execution.running import complete, run_apart
+from toolkit.execution.running import Rendered, complete, run_apart
 from toolkit.execution.store import ApprovalStore
 from toolkit.execution.waiters import AWAITING, BLOCKING, Step, Waiter, run_now
 from toolkit.messages import Arguments, ToolCall, ToolResult
@@ -88,8 +88,10 @@ class ToolExecutor:
             raise ValueError("'max_concurrency', 'max_result_chars' and 'timeout' must be positive.")
         if max_calls is not None and max_calls < 0:
             raise ValueError("'max_calls' must not be negative.")
-        if (on_progress and is_async(on_progress)) or (on_error and is_async(on_error)):
-            raise TypeError("'on_progress' and 'on_error' must be plain functions, not async ones.")
+        if on_error or on_progress or approve or serialize or approval_store:
+            _check_hooks(
+                approve, approval_store, on_error=on_error, on_progress=on_progress, serialize=serialize
+            )
         self.registry = default_registry if registry is None else registry
         self.on_error = on_error or handlers.default
         self.max_calls = max_calls
@@ -248,7 +250,9 @@ class ToolExecutor:
         runner = tool.runner
         timeout = tool.timeout or self.timeout
         if timeout or self.pool or (waiter is not BLOCKING and not runner.is_async):
-            return self._finish(job, waiter, run_apart(job, waiter, limit, timeout, self.pool))
+            return self._finish(
+                job, waiter, run_apart(job, waiter, limit, self.serialize, timeout, self.pool)
+            )
         try:
             value = runner.call(job._arguments, job)
         except BaseException as error:
@@ -260,9 +264,12 @@ class ToolExecutor:
         return None
 
     async def _wrap(self, job: Job, waiter: Waiter, stage: int) -> None:
+        denial = job.obstacle if job.guarded else None
         answer = await through(self.middleware[stage], job, lambda: self._answer(job, waiter, stage + 1))
         self._ledger.release(job)  # where the middleware answered, no run was needed
-        if isinstance(answer, ToolResult):
+        if denial and not isinstance(answer, Exception) and getattr(answer, "ok", True):
+            job.result = stopped(job, denial, self.max_result_chars, self.on_error)  # no cache overrules a no
+        elif isinstance(answer, ToolResult):
             job.result = adopted(job, answer, self.max_result_chars)
         elif isinstance(answer, Exception):
             self._fail(job, waiter, answer)
@@ -274,6 +281,8 @@ class ToolExecutor:
             await self._answer(job, waiter, stage + 1)
 
     async def _finish(self, job: Job, waiter: Waiter, running: Awaitable[Any]) -> None:
+        caller = waiter.caller()
+        cancellations = caller.cancelling() if caller else 0
         try:
             value = await running
             if is_lazy(type(value)):  # an async function returned a generator
@@ -281,10 +290,25 @@ class ToolExecutor:
         except BaseException as error:
             self._fail(job, waiter, error)
         else:
-            job.result = succeeded(job, value, self.max_result_chars, self.serialize)
+            is_done = type(value) is Rendered
+            job.result = (
+                value.result if is_done else succeeded(job, value, self.max_result_chars, self.serialize)
+            )
+        if caller and caller.cancelling() > cancellations:  # the tool has swallowed it
+            from asyncio import CancelledError
+
+            raise CancelledError
 
     def _fail(self, job: Job, waiter: Waiter, error: BaseException) -> None:
         if job.abandoned or waiter.is_interrupt(error):
             job.cancelled = True
             raise error
         job.result = failed(job, error, self.max_result_chars, self.on_error)
+
+
+def _check_hooks(approve: object, store: object, **plain: object) -> None:
+    for name, hook in {"approve": approve, **plain}.items():
+        if hook is not None and (not callable(hook) or (name in plain and is_async(hook))):
+            raise TypeError(f"'{name}' must be a function{', and not an async one' * (name in plain)}.")
+    if not isinstance(store, ApprovalStore | None):
+        raise TypeError("'approval_store' takes an ApprovalStore. Wrap a path: ApprovalStore(path).")

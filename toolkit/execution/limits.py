@@ -16,9 +16,7 @@ from toolkit.execution.waiters import Waiter
 if TYPE_CHECKING:
     from toolkit.execution.workers import Work
 
-PATIENCE_SECONDS = (
-    10.0  # how long a call with no timeout waits for a sequential call that has overrun its own
-)
+PATIENCE_SECONDS = 10.0  # for a call with no timeout, where the one before it may never end
 _turns_held: ContextVar[tuple["Ledger", ...]] = ContextVar("toolkit_turns_held", default=())
 
 
@@ -87,12 +85,13 @@ class Ledger:
             earlier, self._last_turn[depth] = self._last_turn.get(depth), mine
         token = _turns_held.set((*held, self))
         try:
-            if earlier:
-                await waiter.wait(earlier)
-            deadline = monotonic() + (timeout or PATIENCE_SECONDS)
+            patience = timeout or PATIENCE_SECONDS
+            clear = not earlier or await waiter.wait(earlier, patience if waiter.stalls_a_loop() else timeout)
+            deadline = monotonic() + patience
             for work in self._stragglers:
-                if not await waiter.wait(work, max(deadline - monotonic(), 0)):
-                    job.obstacle = CallRefused("An earlier call is still running, so this one did not run.")
+                clear = clear and await waiter.wait(work, max(deadline - monotonic(), 0))
+            if not clear:
+                job.obstacle = CallRefused("An earlier call is still running, so this one did not run.")
             yield
         finally:
             _turns_held.reset(token)

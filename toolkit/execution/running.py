@@ -3,13 +3,16 @@
 from collections.abc import Awaitable, Callable
 from time import monotonic
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolkit.define.targets import is_async
 from toolkit.errors import ToolTimeout
 from toolkit.execution.job import Job
 from toolkit.execution.lazy import finish, is_async_value, is_lazy, read_generator
+from toolkit.execution.rendering import Serialize
+from toolkit.execution.results import succeeded
 from toolkit.execution.waiters import Waiter
+from toolkit.messages import ToolResult
 
 if TYPE_CHECKING:
     from toolkit.execution.workers import Work
@@ -17,22 +20,35 @@ if TYPE_CHECKING:
 _UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
 
 
-def begin(job: Job, limit: int) -> Any:
-    """Do the sync part of a call. A generator is the tool's own code, so it is read in the same thread."""
-    value = job.tool.runner.call(job._arguments, job)
-    return read_generator(value, limit) if is_lazy(type(value)) else value
+class Rendered(NamedTuple):
+    """Tells a call's result from a `ToolResult` that the tool has returned as its value."""
+
+    result: ToolResult
 
 
-async def run_apart(job: Job, waiter: Waiter, limit: int, timeout: float | None, pool: Any) -> Any:
-    """Run a tool that needs a thread, a task or a pool, and return its value."""
+async def run_apart(
+    job: Job, waiter: Waiter, limit: int, serialize: Serialize | None, timeout: float | None, pool: Any
+) -> Any:
+    """Run a tool that needs a thread, a task or a pool. Return its value, or that `Rendered`."""
     from toolkit.execution.workers import in_thread
 
-    watch = _Watch(job, waiter, timeout)
-    if pool is not None and not job.tool.runner.local:
+    def call_and_render() -> Any:
+        """A generator or a cursor in the value is the tool's own work, and may be tied to its thread."""
+        value = runner.call(job._arguments, job)
+        if is_lazy(type(value)):
+            if is_async_value(value):
+                return value
+            value = read_generator(value, limit)
+        return Rendered(succeeded(job, value, limit, serialize))
+
+    runner, watch = job.tool.runner, _Watch(job, waiter, timeout)
+    if pool is not None and not runner.local:
         from toolkit.execution.pools import in_pool
 
         return await watch.over(in_pool(pool, job, limit))
-    value = begin(job, limit) if job.tool.runner.is_async else await watch.over(in_thread(begin, job, limit))
+    value = (
+        runner.call(job._arguments, job) if runner.is_async else await watch.over(in_thread(call_and_render))
+    )
     return await watch.complete(value, limit) if is_lazy(type(value)) else value
 
 

@@ -4,6 +4,7 @@
 Threads and asyncio are imported on first use, since a lone call needs neither.
 """
 
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from threading import TIMEOUT_MAX
@@ -47,6 +48,16 @@ class Blocking:
         """Say whether an exception is the caller's own wish to stop, which always propagates."""
         return isinstance(error, KeyboardInterrupt)
 
+    def caller(self) -> "Task[Any] | None":
+        """The task whose cancellation must reach the caller."""
+        return None
+
+    def stalls_a_loop(self) -> bool:
+        """Say whether waiting stops an event loop, which may be the one to run what is waited for."""
+        with suppress(KeyError, RuntimeError):
+            return not self.is_async and bool(sys.modules["asyncio"].get_running_loop())
+        return False
+
     def for_batch(self) -> "Blocking":
         return self
 
@@ -88,17 +99,21 @@ class Awaiting(Blocking):
         return work.done()
 
     def is_interrupt(self, error: BaseException) -> bool:
-        from asyncio import CancelledError, current_task
+        from asyncio import CancelledError
 
-        task = self._caller or current_task()
+        task = self.caller()
         return super().is_interrupt(error) or bool(
             isinstance(error, CancelledError) and task and task.cancelling()
         )
 
-    def for_batch(self) -> "Blocking":
-        from asyncio import current_task
+    def caller(self) -> "Task[Any] | None":
+        task: Task[Any] | None = (
+            self._caller or sys.modules["asyncio"].current_task()
+        )  # quicker than an import
+        return task
 
-        return Awaiting(current_task())
+    def for_batch(self) -> "Blocking":
+        return Awaiting(self.caller())
 
 
 def _resolve(future: "Future[None]") -> None:

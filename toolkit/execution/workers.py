@@ -6,12 +6,14 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _IDLE_SECONDS = 1.0
+_STALL_SECONDS = 0.08
 
 
 class Work(Future[Any]):
@@ -46,6 +48,7 @@ class _Threads:
         self.lock = threading.Lock()
         self.idle: list[SimpleQueue[Any]] = []
         self.loops: dict[int, AbstractEventLoop] = {}
+        self.unanswered: dict[object, float] = {}  # since when a loop has left a cancellation unread
 
     def submit(self, task: Any) -> None:
         with self.lock:
@@ -111,8 +114,17 @@ def in_task(coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None
         tasks.append(host.create_task(run(), context=context))
         tasks[0].add_done_callback(tidy_up)
 
-    host = loop or _shared_loop(depth := _loop_depth.get())
-    work.stop = lambda: host.call_soon_threadsafe(lambda: tasks[0].cancel())
+    def cancel() -> None:
+        _threads.unanswered.pop(host, None)
+        tasks[0].cancel()
+
+    def stop() -> None:
+        if not loop:
+            _threads.unanswered.setdefault(host, monotonic())
+        host.call_soon_threadsafe(cancel)
+
+    depth, host = (0, loop) if loop else _shared_loop(_loop_depth.get())
+    work.stop = stop
     if loop:
         start()
     else:
@@ -121,12 +133,15 @@ def in_task(coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None
     return work
 
 
-def _shared_loop(depth: int) -> "AbstractEventLoop":
-    """A loop lasts, so a tool can keep a connection. A sync call made on it blocks it, so gets another."""
+def _shared_loop(depth: int) -> tuple[int, "AbstractEventLoop"]:
+    """A loop lasts, so a tool can keep a connection. While a tool blocks it, calls get the next one."""
     import asyncio
 
     with _threads.lock:
+        now = monotonic()
+        while now - _threads.unanswered.get(_threads.loops.get(depth), now) > _STALL_SECONDS:
+            depth += 1
         if depth not in _threads.loops:
             loop = _threads.loops[depth] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="toolkit-loop", daemon=True).start()
-        return _threads.loops[depth]
+        return depth, _threads.loops[depth]
