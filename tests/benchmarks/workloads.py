@@ -37,7 +37,12 @@ def called_rows(*, nested):
 
 
 def twenty_rows(*, models=True):
-    rows = list((shared_rows() if models else rows_with(nested=False)).items())
+    """Twenty tools from all over the corpus. Without `models`, they import nothing from pydantic."""
+    rows = [
+        (name, row)
+        for name, row in shared_rows().items()
+        if models or "pydantic" not in corpus.module_source({name: row}, models=True)
+    ]
     return dict(rows[:: len(rows) // 20][:20])
 
 

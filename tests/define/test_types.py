@@ -14,10 +14,20 @@ from uuid import UUID
 import pytest
 import typing_extensions
 from jsonschema import Draft202012Validator
-from pydantic import AfterValidator, AliasPath, BaseModel, Field, JsonValue, RootModel, create_model
+from pydantic import (
+    AfterValidator,
+    AliasPath,
+    BaseModel,
+    Field,
+    JsonValue,
+    RootModel,
+    TypeAdapter,
+    create_model,
+)
 
 from tests.tools import echo_of, executor_of, received, schema_of, send
 from toolkit import ToolDefinitionError
+from toolkit.define.core import core_schema_of
 
 T = TypeVar("T")
 
@@ -260,3 +270,8 @@ def test_type_statements():
     assert received(scope["Tree"], [1, ["2"]]) == [1, [2]]
     assert received(scope["Two"][date], ["2030-01-02"] * 2) == (DAY, DAY)
     assert not send(scope["Size"], '"l"').ok
+
+
+@pytest.mark.parametrize("hint", [int, list, dict[str, Any], tuple[int, str], list[Literal["a", 1]] | None])
+def test_stopping_pydantic_early_gives_the_same_core_schema(hint):
+    assert core_schema_of(hint) == TypeAdapter(hint).core_schema

@@ -456,3 +456,19 @@ def test_a_generator_inside_a_result_is_read_within_the_timeout(run):
 def test_a_hook_of_the_wrong_kind_is_named(option):
     with pytest.raises(TypeError, match=next(iter(option))):
         ToolExecutor(**option)
+
+
+def test_a_failing_finally_hides_no_interrupt_but_the_callers_own_handling_is_its_own():
+    def tool(n: int):
+        try:
+            if n:
+                raise KeyboardInterrupt
+        finally:
+            raise OSError
+
+    with pytest.raises(KeyboardInterrupt):
+        executor_of(tool).execute("tool", {"n": 1})
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        assert isinstance(executor_of(tool).execute("tool", {"n": 0}).error, OSError)

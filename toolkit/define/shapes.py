@@ -3,14 +3,13 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import CoreSchema
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, OUT_OF_RANGE, Schema
-from toolkit.define.generator import Generator, UnfitType
+from toolkit.define.core import core_schema_of
+from toolkit.define.generator import Generator
 from toolkit.define.outline import subschemas
 from toolkit.define.tidy import Tidier
-from toolkit.define.typed_dicts import with_twins
 
 # JSON text that pydantic's strict mode could misread, as regular expressions. A call that matches one of
 # its tool's doubts is checked against the schema first.
@@ -40,7 +39,7 @@ def shape_of(hint: Any, suffix: str = "") -> Shape:
 
 @lru_cache(maxsize=2048)
 def _shape(hint: Any, text: str, suffix: str) -> Shape:
-    core = _core_schema(hint)
+    core = core_schema_of(hint)
     generator = Generator()
     tidier = Tidier(generator.generate(core), suffix)
     doubts = {
@@ -54,23 +53,6 @@ def _shape(hint: Any, text: str, suffix: str) -> Shape:
     return Shape(
         core, definitions, tidier.schema, tidier.definitions, frozenset(generator.features), frozenset(doubts)
     )
-
-
-def _core_schema(hint: Any) -> Any:
-    try:
-        adapter = TypeAdapter(hint)
-    except PydanticUserError as error:
-        if error.code != "typed-dict-version":
-            raise
-        twins: dict[Any, Any] = {}
-        twinned = with_twins(hint, twins)
-        if not twins:
-            raise UnfitType(
-                "inside a dataclass, Python 3.11 needs TypedDict from typing_extensions"
-            ) from None
-        return _core_schema(twinned)
-    adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
-    return adapter.core_schema
 
 
 def _doubts(schema: Schema) -> set[str]:

@@ -21,6 +21,7 @@ class Batch:
         self._wake: tuple[int, Work] | None = None  # to be ended once no more than so many are running
 
     async def run(self, jobs: list[Job], max_concurrency: int, max_calls: int | None) -> None:
+        before = self._waiter.cancellations()
         try:
             for job in jobs:
                 alone = job.can_run and job.tool.sequential
@@ -31,6 +32,7 @@ class Batch:
                     self._ledger.reserve(job, max_calls)  # here, so that the first calls get the runs
                 if alone:
                     await self._answer(job, self._waiter)
+                    self._waiter.pass_on_cancellation(before)
                 else:
                     work = self._waiter.start(self._answer(job, self._waiter))
                     self._running[work] = job

@@ -220,8 +220,10 @@ class ToolExecutor:
 
             await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
         else:
+            before = waiter.cancellations()
             for job in jobs:
                 await self._answer(job, waiter)
+                waiter.pass_on_cancellation(before)
 
     async def _answer(self, job: Job, waiter: Waiter, stage: int = 0) -> None:
         if rest := self._start(job, waiter, stage):
@@ -281,8 +283,6 @@ class ToolExecutor:
             await self._answer(job, waiter, stage + 1)
 
     async def _finish(self, job: Job, waiter: Waiter, running: Awaitable[Any]) -> None:
-        caller = waiter.caller()
-        cancellations = caller.cancelling() if caller else 0
         try:
             value = await running
             if is_lazy(type(value)):  # an async function returned a generator
@@ -294,16 +294,26 @@ class ToolExecutor:
             job.result = (
                 value.result if is_done else succeeded(job, value, self.max_result_chars, self.serialize)
             )
-        if caller and caller.cancelling() > cancellations:  # the tool has swallowed it
-            from asyncio import CancelledError
-
-            raise CancelledError
 
     def _fail(self, job: Job, waiter: Waiter, error: BaseException) -> None:
-        if job.abandoned or waiter.is_interrupt(error):
-            job.cancelled = True
-            raise error
+        for cause in (error, _hidden_by(error)):
+            if cause is not None and (job.abandoned or waiter.is_interrupt(cause)):
+                job.cancelled = True
+                raise cause
         job.result = failed(job, error, self.max_result_chars, self.on_error)
+
+
+def _hidden_by(error: BaseException) -> BaseException | None:
+    """Find what the tool was tidying up after when it failed. What the caller is handling does not count."""
+    from traceback import walk_tb
+
+    earlier = error.__context__
+    place = earlier and earlier.__traceback__
+    return (
+        earlier
+        if place and any(frame is place.tb_frame for frame, _ in walk_tb(error.__traceback__))
+        else None
+    )
 
 
 def _check_hooks(approve: object, store: object, **plain: object) -> None:

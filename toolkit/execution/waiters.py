@@ -48,9 +48,14 @@ class Blocking:
         """Say whether an exception is the caller's own wish to stop, which always propagates."""
         return isinstance(error, KeyboardInterrupt)
 
-    def caller(self) -> "Task[Any] | None":
-        """The task whose cancellation must reach the caller."""
-        return None
+    def cancellations(self) -> int:
+        """Count the times that the caller has been cancelled."""
+        return 0
+
+    def pass_on_cancellation(self, before: int) -> None:
+        """Raise a cancellation that a tool has swallowed."""
+        if self.cancellations() > before:
+            raise sys.modules["asyncio"].CancelledError
 
     def stalls_a_loop(self) -> bool:
         """Say whether waiting stops an event loop, which may be the one to run what is waited for."""
@@ -99,21 +104,15 @@ class Awaiting(Blocking):
         return work.done()
 
     def is_interrupt(self, error: BaseException) -> bool:
-        from asyncio import CancelledError
+        is_cancellation = isinstance(error, sys.modules["asyncio"].CancelledError)
+        return super().is_interrupt(error) or (is_cancellation and self.cancellations() > 0)
 
-        task = self.caller()
-        return super().is_interrupt(error) or bool(
-            isinstance(error, CancelledError) and task and task.cancelling()
-        )
-
-    def caller(self) -> "Task[Any] | None":
-        task: Task[Any] | None = (
-            self._caller or sys.modules["asyncio"].current_task()
-        )  # quicker than an import
-        return task
+    def cancellations(self) -> int:
+        task = self._caller or sys.modules["asyncio"].current_task()
+        return task.cancelling() if task else 0
 
     def for_batch(self) -> "Blocking":
-        return Awaiting(self.caller())
+        return Awaiting(sys.modules["asyncio"].current_task())
 
 
 def _resolve(future: "Future[None]") -> None:

@@ -63,6 +63,6 @@ JOBS = [
     Job("one call, nested models, async", partial(async_calls, nested=True), goal=2),
     Job("dispatch by name, errors handled, async", dispatched_call, DISPATCHERS, goal=2),
     Job("cold start with 20 tools", cold_start, goal=5),
-    Job("cold start, 20 tools, no pydantic models", partial(cold_start, models=False), goal=5),
+    Job("cold start, 20 tools of built-in types", partial(cold_start, models=False), goal=5),
     Job("size of a schema", schema_size, once=True),
 ]
