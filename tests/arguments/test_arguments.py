@@ -333,6 +333,7 @@ def test_a_decimal_that_an_sdk_may_have_rounded_is_asked_for_as_text():
         (datetime | str, '"2024"'),
         (list[date] | list[str], '["0"]'),
         (Literal[1, 2] | bool, "true"),
+        (Literal[True] | int, "1"),
         (create_model("Closed", seat=(Seat, ...)) | Open, '{"seat": {"row": 1}, "more": 2}'),
     ],
 )

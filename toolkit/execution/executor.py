@@ -252,9 +252,8 @@ class ToolExecutor:
         runner = tool.runner
         timeout = tool.timeout or self.timeout
         if timeout or self.pool or (waiter is not BLOCKING and not runner.is_async):
-            return self._finish(
-                job, waiter, run_apart(job, waiter, limit, self.serialize, timeout, self.pool)
-            )
+            running = run_apart(job, waiter, limit, self.serialize, timeout, self.pool)
+            return self._finish(job, waiter, running)
         try:
             value = runner.call(job._arguments, job)
         except BaseException as error:
@@ -290,30 +289,16 @@ class ToolExecutor:
         except BaseException as error:
             self._fail(job, waiter, error)
         else:
-            is_done = type(value) is Rendered
-            job.result = (
-                value.result if is_done else succeeded(job, value, self.max_result_chars, self.serialize)
-            )
+            if type(value) is Rendered:
+                job.result = value.result
+            else:
+                job.result = succeeded(job, value, self.max_result_chars, self.serialize)
 
     def _fail(self, job: Job, waiter: Waiter, error: BaseException) -> None:
-        for cause in (error, _hidden_by(error)):
-            if cause is not None and (job.abandoned or waiter.is_interrupt(cause)):
-                job.cancelled = True
-                raise cause
+        if interrupt := error if job.abandoned else waiter.interrupt_in(error):
+            job.cancelled = True
+            raise interrupt
         job.result = failed(job, error, self.max_result_chars, self.on_error)
-
-
-def _hidden_by(error: BaseException) -> BaseException | None:
-    """Find what the tool was tidying up after when it failed. What the caller is handling does not count."""
-    from traceback import walk_tb
-
-    earlier = error.__context__
-    place = earlier and earlier.__traceback__
-    return (
-        earlier
-        if place and any(frame is place.tb_frame for frame, _ in walk_tb(error.__traceback__))
-        else None
-    )
 
 
 def _check_hooks(approve: object, store: object, **plain: object) -> None:

@@ -84,7 +84,10 @@ class _Watch:
         """Finish in the caller's own thread or task, where it can and there is no time limit."""
         if (self._waiter.is_async and self._timeout is None) or not is_async_value(value):
             return finish(value, limit)
-        return self.over(self._waiter.start_task(finish(value, limit)))
+        work = self._waiter.start_task(finish(value, limit))
+        if type(value) is CoroutineType:
+            work.add_done_callback(lambda _: value.close())  # it may be cancelled before its first step
+        return self.over(work)
 
     async def over(self, work: "Work") -> Any:
         job, waiter, timeout = self._job, self._waiter, self._timeout

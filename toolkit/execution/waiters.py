@@ -48,6 +48,17 @@ class Blocking:
         """Say whether an exception is the caller's own wish to stop, which always propagates."""
         return isinstance(error, KeyboardInterrupt)
 
+    def interrupt_in(self, error: BaseException) -> BaseException | None:
+        """Find the interrupt that an exception is, or that it hid by being raised in a tool's `finally`."""
+        from traceback import walk_tb
+
+        earlier = error.__context__
+        if earlier and earlier.__traceback__ and self.is_interrupt(earlier):
+            frames = (frame for frame, _ in walk_tb(error.__traceback__))
+            if earlier.__traceback__.tb_frame in frames:  # and not one that the caller is handling
+                return earlier
+        return error if self.is_interrupt(error) else None
+
     def cancellations(self) -> int:
         """Count the times that the caller has been cancelled."""
         return 0
