@@ -251,7 +251,13 @@ def test_ambiguous_line_is_quoted(text, line):
 def test_other_styles(style, text):
     [problem] = read(text).problems
     assert problem.message == f"The docstring of tool 'T' is in {style} style, not Google style."
-    assert "Args:\n        name: " in problem.hint
+    assert problem.hint.startswith("Write the parameters in Google style:\n    Args:\n        a: One.")
+
+
+@pytest.mark.parametrize("text", ["Do it. /  / :param a", "Do it. /  / @param a: One.", ":param a: x / :: y"])
+def test_another_style_that_is_broken_too_gets_the_general_form(text):
+    [problem] = read(text).problems
+    assert problem.hint.endswith("Args:\n        name: What it is for.")
 
 
 @pytest.mark.parametrize("heading", ["Attributes:", "Args:", "Fields:"])

@@ -1,14 +1,13 @@
 """Read a docstring into its prose and its parameter descriptions.
 
-docstring-parser takes one exact layout, and drops or misreads the rest. So the prose is set aside here, and
-the parser gets the entries in that layout.
+docstring-parser takes one exact Google layout, and drops or misreads the rest, so that style is read here.
+It reads the other styles, for the hint that goes with their refusal.
 """
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
-
-from docstring_parser.google import GoogleParser, Section, SectionType
 
 from toolkit.define.entries import Entry, EntryReader, entry_of
 from toolkit.define.sections import (
@@ -39,9 +38,8 @@ _SPHINX = tuple(
     f"{mark}{field} " for mark in ":@" for field in ("param", "parameter", "arg", "argument", "keyword")
 )
 _LATE_HEADING = re.compile(rf"(?<=[.!?]) +(?=(?:Args|Arguments|Parameters|Params|Attributes) ?[{COLONS}])")
-_PARSER = GoogleParser([Section("Args", "param", SectionType.MULTIPLE)])
 
-_GOOGLE_FORM = "Write the parameters in Google style:\n    Args:\n        name: What it is for."
+_SAMPLE = "What it is for."
 _INDENT = "A line that continues an entry must be indented further than the entry."
 _LAYOUT = f"Put each 'name: text' on its own line, all at one depth, and a blank line before prose. {_INDENT}"
 
@@ -73,6 +71,7 @@ class _Reader:
     """One pass over a docstring. `openers` are the headings under which its entries stand."""
 
     def __init__(self, text: str, names: Collection[str], openers: frozenset[str], owner: str) -> None:
+        self.text = text
         self.lines = split_lines(text)
         self.names = names
         self.openers = openers
@@ -98,7 +97,7 @@ class _Reader:
         ]
         for line in self.args.unclear + suspects:
             self._report(f"The line {line!r} in the docstring of {self.owner} is ambiguous.", _LAYOUT)
-        return Docstring("\n\n".join(self.prose), _parse(self.documented), list(dict.fromkeys(self.problems)))
+        return Docstring("\n\n".join(self.prose), self.documented, list(dict.fromkeys(self.problems)))
 
     def _read_block(self, at: int) -> int | None:
         """Read the section that starts at a line and return the line after it, or None for loose prose."""
@@ -203,7 +202,9 @@ class _Reader:
         self.loose.clear()
 
     def _report_style(self, style: str) -> None:
-        self._report(f"The docstring of {self.owner} is in {style} style, not Google style.", _GOOGLE_FORM)
+        message = f"The docstring of {self.owner} is in {style} style, not Google style."
+        if all(problem.message != message for problem in self.problems):
+            self._report(message, _google_form(self.text, style))
 
     def _report(self, message: str, hint: str) -> None:
         self.problems.append(Problem(message, hint))
@@ -213,11 +214,14 @@ def _is_nothing(text: str) -> bool:
     return text.lower().strip("().`") in _NOTHING
 
 
-def _parse(entries: dict[str, str]) -> dict[str, str]:
-    """Read the entries with docstring-parser, from the layout in which it changes no text."""
-    if not entries:
-        return {}
-    tidy = ["\nArgs:"]
-    for name, text in entries.items():
-        tidy.append(f" {name}:\n{text}".replace("\n", "\n  ") if "\n" in text else f" {name}: {text}")
-    return {param.arg_name: param.description or "" for param in _PARSER.parse("\n".join(tidy)).params}
+def _google_form(text: str, style: str) -> str:
+    """Show the author's own parameters as they should be written."""
+    from docstring_parser import DocstringStyle, ParseError, parse
+
+    entries = []
+    with suppress(ParseError, IndexError):  # the latter for a field with no name
+        entries = parse(text, DocstringStyle.NUMPYDOC if style == "NumPy" else DocstringStyle.REST).params
+    lines = [f"{each.arg_name}: {' '.join((each.description or _SAMPLE).split())}" for each in entries]
+    return "\n        ".join(
+        ["Write the parameters in Google style:\n    Args:", *(lines or [f"name: {_SAMPLE}"])]
+    )

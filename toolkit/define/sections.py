@@ -41,6 +41,8 @@ def label_of(text: str) -> Label | None:
 def split_lines(text: str) -> list[Line]:
     """Dedent as Python 3.13 does at compile time, so that every version reads the same lines."""
     first, *rest = text.expandtabs().rstrip().splitlines() or [""]
+    if not rest:
+        return [(0, first.strip())]
     lines = [(len(line) - len(line.lstrip()), line.strip()) for line in rest]
     margin = _margin(lines)
     return [(0, first.strip())] + [(depth - margin, text) for depth, text in lines]
