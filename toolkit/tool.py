@@ -29,6 +29,9 @@ class ToolOptions(TypedDict, total=False):
     sequential: bool
 
 
+_OPTION_NAMES = {"name", *ToolOptions.__annotations__}
+
+
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Tool:
     """A tool as a registry holds it and an executor runs it."""
@@ -176,7 +179,7 @@ def _check(options: dict[str, Any]) -> list[Problem]:
         problems.append(
             Problem(f"Tool name {name!r} is not valid.", f"Pass a name= that matches {NAME_PATTERN}.")
         )
-    for unknown in options.keys() - {"name", *ToolOptions.__optional_keys__}:
+    for unknown in options.keys() - _OPTION_NAMES:
         hint = f"The options are name, {', '.join(ToolOptions.__annotations__)}."
         problems.append(Problem(f"Tool {name!r} is given the unknown option '{unknown}'.", hint))
     if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):

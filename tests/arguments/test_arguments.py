@@ -111,6 +111,7 @@ def test_one_wrapped_object_is_unwrapped(arguments):
         ('```{"x": 1}``` ```{"x": 2}```', "one JSON object"),
         ('{"x": 1, "x": 2}', "'x' twice"),
         ('{"x": [{"a" : "12:30", "a": 2}]}', "'a' twice"),
+        (r'{"x": "a", "x": "\u003A"}', "'x' twice"),
         ('{"x": "\ud800"}', "Unicode"),
         (r'{"x": "\ud800"}', "not valid JSON"),
         ({"x": "\ud800"}, "Unicode"),
@@ -121,7 +122,7 @@ def test_one_wrapped_object_is_unwrapped(arguments):
         ({"x": json.loads("[" * 500 + "]" * 500)}, "200 levels"),
         ('{"x": ' + "9" * 100_000 + "}", "out of range"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_what_is_not_one_object_is_an_error(arguments, cause):
     assert cause in error_of(echo_of(JsonValue).execute("echo", arguments))

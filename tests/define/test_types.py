@@ -275,3 +275,20 @@ def test_type_statements():
 @pytest.mark.parametrize("hint", [int, list, dict[str, Any], tuple[int, str], list[Literal["a", 1]] | None])
 def test_stopping_pydantic_early_gives_the_same_core_schema(hint):
     assert core_schema_of(hint) == TypeAdapter(hint).core_schema
+
+
+def test_a_model_that_prefers_its_output_schema_shows_what_it_accepts():
+    class Reading(BaseModel, json_schema_mode_override="serialization"):
+        value: int = Field(serialization_alias="Value")
+
+    assert schema_of(Reading)["required"] == ["value"]
+    assert received(Reading, {"value": 1}) == Reading(value=1)
+
+
+@pytest.mark.parametrize("base", ["", "(BaseModel)"])
+def test_a_class_made_by_exec_is_not_taken_for_a_built_in(base):
+    source = f"{'' if base else '@dataclass'}\nclass Point{base}:\n    x: int"
+    exec(source, scope := {"BaseModel": BaseModel, "dataclass": dataclasses.dataclass})
+    pair = tuple[scope["Point"], scope["Point"]]
+    assert schema_of(pair)["prefixItems"][1]["required"] == ["x"]
+    assert received(pair, [{"x": 1}, {"x": 2}]) == (scope["Point"](x=1), scope["Point"](x=2))

@@ -11,11 +11,14 @@ from pydantic_core import SchemaValidator, core_schema, to_json
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]
 
+SCALARS = frozenset({str, int, float, bool, type(None)})
+
 # How a Decimal, and an int that is a key, are written in a string.
 DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
 # JSON text that may hold a number for which a float has no room.
 OUT_OF_RANGE = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
+_ESCAPED_COLON = r"\\u003[aA]"
 
 
 def fits_float(text: str) -> bool:
@@ -26,7 +29,7 @@ def fits_float(text: str) -> bool:
 
 def repeats_a_key(text: str, parsed: object) -> bool:
     """A parser keeps only the last value of a repeated key, and the colon of the first goes missing."""
-    return to_json(parsed).count(b":") != text.count(":") or "\\u003" in text
+    return to_json(parsed).count(b":") != text.count(":") or finder(_ESCAPED_COLON)(text)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Asks pydantic for the core schema of a type hint."""
 
+from types import NoneType
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -7,9 +8,11 @@ from pydantic import PydanticUserError, TypeAdapter
 from toolkit.define.generator import UnfitType
 from toolkit.define.typed_dicts import with_twins
 
+_PLAIN = frozenset({Any, str, int, float, bool, bytes, NoneType, list, dict, tuple, set, frozenset})
+
 
 def core_schema_of(hint: Any) -> Any:
-    asked: Any = _Probe(hint) if _is_built_in(hint) else hint
+    asked: Any = _Probe(hint) if is_built_in(hint) else hint
     try:
         adapter = TypeAdapter(asked)
     except _Probe as probe:
@@ -38,9 +41,9 @@ class _Probe(Exception):
         raise self
 
 
-def _is_built_in(hint: Any) -> bool:
+def is_built_in(hint: Any) -> bool:
     origin = get_origin(hint)
     if origin is None:
-        return hint is Any or (isinstance(hint, type) and hint.__module__ == "builtins")
+        return isinstance(hint, type) and hint in _PLAIN
     is_standard = origin is not Annotated and origin.__module__ in ("builtins", "typing", "types")
-    return origin is Literal or (is_standard and all(map(_is_built_in, get_args(hint))))
+    return origin is Literal or (is_standard and all(map(is_built_in, get_args(hint))))

@@ -7,7 +7,7 @@ from weakref import proxy
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from toolkit.define.contract import DECIMAL_TEXT, Schema
+from toolkit.define.contract import DECIMAL_TEXT, SCALARS, Schema
 from toolkit.define.docstrings import read_attributes
 
 
@@ -35,6 +35,8 @@ class _Methods(dict[str, Any]):
 class Generator(GenerateJsonSchema):
     """Also notes in `features` the kinds of core schema that it meets, and classes that validate oddly."""
 
+    mode = "validation"  # a model may ask to show its output's schema, which is not what it accepts
+
     def __init__(self) -> None:
         super().__init__()
         self.features: set[str] = set()
@@ -54,6 +56,10 @@ class Generator(GenerateJsonSchema):
 
     def field_is_present(self, field: Any) -> bool:
         return field.get("init", True) and super().field_is_present(field)
+
+    def encode_default(self, dft: Any) -> Any:
+        """pydantic would build an adapter even for None."""
+        return dft if type(dft) in SCALARS else super().encode_default(dft)
 
     def emit_warning(self, kind: Any, detail: str) -> None:
         """A default that JSON cannot show is left out, and still applies."""

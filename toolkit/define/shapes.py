@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic_core import CoreSchema
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, OUT_OF_RANGE, Schema
-from toolkit.define.core import core_schema_of
+from toolkit.define.core import core_schema_of, is_built_in
 from toolkit.define.generator import Generator
 from toolkit.define.outline import subschemas
 from toolkit.define.tidy import Tidier
@@ -41,7 +41,8 @@ def shape_of(hint: Any, suffix: str = "") -> Shape:
 def _shape(hint: Any, text: str, suffix: str) -> Shape:
     core = core_schema_of(hint)
     generator = Generator()
-    tidier = Tidier(generator.generate(core), suffix)
+    # All that `generate` adds is to sort out definitions, and only classes bring those.
+    tidier = Tidier((generator.generate_inner if is_built_in(hint) else generator.generate)(core), suffix)
     doubts = {
         doubt for part in subschemas([tidier.schema, *tidier.definitions.values()]) for doubt in _doubts(part)
     }

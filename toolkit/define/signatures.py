@@ -14,7 +14,7 @@ from toolkit.define.docstrings import clean_prose, read_docstring
 from toolkit.define.generator import UnfitType, own_docstring
 from toolkit.define.hints import Scope, is_context, parameters_of, signature_of
 from toolkit.define.parameters import is_any, read_field
-from toolkit.define.targets import Runner, Target, is_async
+from toolkit.define.targets import Runner, Target, is_async, owner_of
 from toolkit.define.typed import Field, TypedContract
 from toolkit.errors import Problem
 
@@ -92,9 +92,8 @@ class Reading:
         """Find the class whose body has the method."""
         function = self._target.function
         holder = self._target.tool_class or getattr(function, "__self__", None)
-        lineage = holder.__mro__ if isinstance(holder, type) else type(holder).__mro__
         name = "run" if self._target.tool_class else function.__name__
-        return next((cls for cls in lineage if name in vars(cls)), None)
+        return owner_of(holder if isinstance(holder, type) else type(holder), name)
 
     def _docstring(self, *, inherit: bool) -> str | None:
         """An override of `run` that has no docstring keeps that of the method it overrides."""

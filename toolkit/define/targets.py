@@ -77,7 +77,8 @@ def read_target(target: Any) -> Target:
         return Target(type(target), type(target), run, run)
     if isinstance(target, type):
         run = getattr(target, "run", None)
-        takes_self = not isinstance(inspect.getattr_static(target, "run", None), staticmethod | classmethod)
+        written = vars(owner_of(target, "run") or object).get("run")
+        takes_self = not isinstance(written, (staticmethod, classmethod))
         return Target(
             target, target, MethodType(run, target) if callable(run) and takes_self else run, target
         )
@@ -86,6 +87,14 @@ def read_target(target: Any) -> Target:
     message = f"An object of type '{type(target).__name__}' cannot be a tool."
     hint = "Give a ToolBase subclass, an instance of one, or a function. A name goes in name=."
     raise ToolDefinitionError(Problem(message, hint))
+
+
+def owner_of(cls: type, name: str) -> type | None:
+    """Find the class whose body has a member."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            return base
+    return None
 
 
 def is_async(function: Any) -> bool:

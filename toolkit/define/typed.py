@@ -12,13 +12,12 @@ from pydantic_core import (
     to_jsonable_python,
 )
 
-from toolkit.define.contract import Contract, Mistake, Path, Schema, finder, repeats_a_key
+from toolkit.define.contract import SCALARS, Contract, Mistake, Path, Schema, finder, repeats_a_key
 from toolkit.define.shapes import Shape, shape_of
 from toolkit.define.tidy import can_show
 
 # After one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
 _LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain"})
-_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _MAX_MISTAKES = 1000
 _Validate = Callable[..., tuple[dict[str, Any], None, set[str]]]  # gives the values, and which were sent
 
@@ -102,14 +101,14 @@ def _core_field(field: Field) -> core_schema.ModelField:
     if core["type"] in ("list", "set", "frozenset"):
         core = core | {"fail_fast": True}  # or a million wrong items would each get an error
     if field.default:
-        mutable = type(field.default.get("default")) not in _IMMUTABLE
+        mutable = type(field.default.get("default")) not in SCALARS
         core = {"type": "default", "schema": core, "copy_default": mutable, **field.default}
     return core_schema.model_field(core, validation_alias=None if field.key == field.name else field.key)
 
 
 def _shown(default: dict[str, Any]) -> Schema:
     value = default.get("default")
-    if type(value) not in _IMMUTABLE:
+    if type(value) not in SCALARS:
         try:
             value = to_jsonable_python(value)
         except (PydanticSerializationError, ValueError):

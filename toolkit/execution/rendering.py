@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json, to_json
 
+from toolkit.define.contract import finder
 from toolkit.execution import tables
 from toolkit.messages import Image
 
@@ -97,21 +98,21 @@ class _Renderer:
     def text(self, value: Any) -> str:
         try:
             data = self._plain(value)
-            if isinstance(value, _TEXTS) and isinstance(data, str):
+            if isinstance(data, str) and isinstance(value, _TEXTS):
                 return str.__str__(data)
-            text = _to_json(data, by_alias=True, fallback=self._unknown, warnings=False)
+            text = _to_json(data, by_alias=True, fallback=self._unknown, warnings=False).decode()
         except RecursionError:
             raise Unsendable("it holds itself, or is nested too deeply") from None
         except ValueError as error:
             raise self._fault or error from None  # pydantic wraps what a fallback raises
-        if self._has_models and b"null" in text:
-            text = _restore_numbers(text, data)
-        return text.decode()
+        return _restore_numbers(text, data) if self._has_models and "null" in text else text
 
     def _plain(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
             return value if value.isascii() else encodable(value)
+        if kind in _KNOWN:
+            return value
         if kind is dict:
             return {
                 key if type(key) is str and key.isascii() else self._key(key): self._plain(item)
@@ -119,8 +120,6 @@ class _Renderer:
             }
         if kind is list or kind is tuple:
             return [self._plain(item) for item in value]
-        if kind in _KNOWN:
-            return value
         if hasattr(kind, "__pydantic_serializer__"):
             self._has_models = True
             return value
@@ -172,13 +171,11 @@ class _Renderer:
         return self._plain(data)
 
 
-def _restore_numbers(text: bytes, data: Any) -> bytes:
+def _restore_numbers(text: str, data: Any) -> str:
     """A model writes NaN and infinity as null. Put them back, as text."""
     original = _serializer.to_python(data, by_alias=True, warnings=False)
-    probe = to_json(original, serialize_unknown=True, bytes_mode="base64")
-    if b"NaN" not in probe and b"Infinity" not in probe:
-        return text
-    return _to_json(_merge(from_json(text), original))
+    probe = to_json(original, serialize_unknown=True, bytes_mode="base64").decode()
+    return _to_json(_merge(from_json(text), original)).decode() if finder("NaN|Infinity")(probe) else text
 
 
 def _merge(written: Any, original: Any) -> Any:
