@@ -472,3 +472,55 @@ def test_a_failing_finally_hides_no_interrupt_but_the_callers_own_handling_is_it
         raise KeyboardInterrupt
     except KeyboardInterrupt:
         assert isinstance(executor_of(tool).execute("tool", {"n": 0}).error, OSError)
+
+
+@pytest.mark.parametrize("options", [{"max_concurrency": 1}, {"tool": {"sequential": True}}])
+def test_a_task_group_that_fails_does_not_cancel_the_caller(options):
+    async def part():
+        raise OSError
+
+    async def tool(n: int):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(part())
+
+    results = run_async(executor_of(tool, **options), calls("tool", 2))
+    assert [type(result.error) for result in results] == [ExceptionGroup] * 2
+
+
+def test_a_sequential_tool_may_handle_the_failure_of_its_task_group():
+    async def part():
+        raise OSError
+
+    async def tool(n: int):
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(part())
+        except ExceptionGroup:
+            return n
+
+    results = run_async(executor_of(tool, tool={"sequential": True}), calls("tool", 2))
+    assert [result.value for result in results] == [0, 1]
+
+
+@pytest.mark.parametrize("options", [{"max_concurrency": 1}, {"tool": {"sequential": True}}])
+def test_a_task_group_cannot_swallow_the_callers_cancellation(options):
+    started = []
+
+    async def part():
+        try:
+            await asyncio.sleep(10)
+        finally:
+            raise OSError
+
+    async def tool(n: int):
+        started.append(n)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(part())
+
+    async def main():
+        async with asyncio.timeout(0.05):
+            await executor_of(tool, **options).aexecute_all(calls("tool", 2))
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(main())
+    assert started == [0]

@@ -21,7 +21,6 @@ class Batch:
         self._wake: tuple[int, Work] | None = None  # to be ended once no more than so many are running
 
     async def run(self, jobs: list[Job], max_concurrency: int, max_calls: int | None) -> None:
-        before = self._waiter.cancellations()
         try:
             for job in jobs:
                 alone = job.can_run and job.tool.sequential
@@ -30,13 +29,14 @@ class Batch:
                     break
                 if max_calls is not None:
                     self._ledger.reserve(job, max_calls)  # here, so that the first calls get the runs
-                if alone:
+                if alone and not self._waiter.is_async:
                     await self._answer(job, self._waiter)
-                    self._waiter.pass_on_cancellation(before)
                 else:
                     work = self._waiter.start(self._answer(job, self._waiter))
                     self._running[work] = job
                     work.add_done_callback(self._ended)
+                    if alone:
+                        await self._until_at_most(0)
             await self._until_at_most(0)
         except BaseException:
             await self._abandon()

@@ -63,9 +63,9 @@ class Blocking:
         """Count the times that the caller has been cancelled."""
         return 0
 
-    def pass_on_cancellation(self, before: int) -> None:
+    def pass_on_cancellation(self, before: int, error: BaseException | None) -> None:
         """Raise a cancellation that a tool has swallowed."""
-        if self.cancellations() > before:
+        if (fresh := self.cancellations() - before) > 0 and fresh > _left_by_task_group(error):
             raise sys.modules["asyncio"].CancelledError
 
     def stalls_a_loop(self) -> bool:
@@ -124,6 +124,15 @@ class Awaiting(Blocking):
 
     def for_batch(self) -> "Blocking":
         return Awaiting(sys.modules["asyncio"].current_task())
+
+
+def _left_by_task_group(error: BaseException | None) -> int:
+    """Before Python 3.13, a `TaskGroup` whose task fails leaves its parent marked as cancelled once."""
+    if sys.version_info >= (3, 13) or not isinstance(error, ExceptionGroup):
+        return 0
+    first = error.exceptions[0]
+    was_cancelled = isinstance(first.__context__, sys.modules["asyncio"].CancelledError)
+    return int(not was_cancelled or isinstance(first, TimeoutError))
 
 
 def _resolve(future: "Future[None]") -> None:
