@@ -8,10 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from email import message_from_string
 from enum import Enum, StrEnum
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy
 import pandas
@@ -190,3 +192,31 @@ def test_serialize_converts_what_is_still_unknown():
         raise OSError("pw=plum")
 
     assert "plum" not in result_of(Money(), serialize=failing).content
+
+
+def test_keys_that_become_equal_lose_no_value():
+    red = Enum("Color", {"RED": "red"}).RED
+    assert result_of({red: 1, "red": 2}).content == '{"red":1,"red:2":2}'
+
+
+def test_a_repeated_header_keeps_its_values():
+    headers = message_from_string("Via: a\nVia: b\n\n")
+    assert result_of(headers).content == '{"Via":"a","Via:2":"b"}'
+
+
+@pytest.mark.parametrize(
+    "document", [ElementTree.fromstring("<a>hi</a>"), message_from_string("To: a\n\nhi")]
+)
+def test_a_document_with_keys_is_not_taken_for_a_row(document):
+    assert isinstance(result_of(document).error, OutcomeUnknown)
+    assert result_of(document, serialize=lambda _: "whole").content == '"whole"'
+
+
+def test_the_types_of_columns_are_text():
+    table = pandas.DataFrame({"n": [1], "kind": pandas.Categorical(["a"])})
+    assert result_of(table.dtypes.to_dict()).content == '{"n":"int64","kind":"category"}'
+
+
+def test_numpy_records_keep_their_names():
+    records = numpy.array([(1, 0.1)], [("id", "i4"), ("v", "f4")])
+    assert result_of(records).content == '[{"id":1,"v":0.1}]'

@@ -114,10 +114,11 @@ class _Renderer:
         if kind in _KNOWN:
             return value
         if kind is dict:
-            return {
-                key if type(key) is str and key.isascii() else self._key(key): self._plain(item)
-                for key, item in value.items()
-            }
+            data: dict[Any, Any] = {}
+            for key, item in value.items():
+                name = key if type(key) is str and key.isascii() else self._key(key)
+                data[f"{name}:{len(data) + 1}" if name in data else name] = self._plain(item)
+            return data
         if kind is list or kind is tuple:
             return [self._plain(item) for item in value]
         if hasattr(kind, "__pydantic_serializer__"):

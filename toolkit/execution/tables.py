@@ -10,17 +10,29 @@ def as_data(value: Any) -> Any:
     kind = type(value)
     if (pandas := sys.modules.get("pandas")) and (data := _from_pandas(value, pandas)) is not value:
         return data
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.dtype):
+        return str(value)
+    if numpy and isinstance(value, numpy.ndarray | numpy.generic):
+        if names := value.dtype.names:
+            return list(value) if value.ndim else {name: value[name] for name in names}
         # `tolist` would give times as nanoseconds, and 0.1 in 32 bits as 0.10000000149.
         if value.dtype.kind == "f" and value.dtype.itemsize != 8:
             return value.astype(str).astype(float).tolist()
         return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
     if hasattr(kind, "_fields") and isinstance(value, Iterable):  # named tuples, SQLAlchemy
         return _row(value._fields, value)  # type: ignore[attr-defined]
-    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # sqlite3, asyncpg
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__") and not _is_document(value):  # sqlite3, asyncpg
         names = list(value.keys())
-        return _row(names, value if len(set(names)) < len(names) else (value[name] for name in names))
+        if len(set(names)) < len(names):
+            return _row(names, value.values() if hasattr(kind, "values") else value)
+        return {name: value[name] for name in names}
     return value
+
+
+def _is_document(value: Any) -> bool:
+    """The keys of an XML element or an email lead to its attributes or headers, and not to its text."""
+    kind = type(value)
+    return hasattr(kind, "itertext") or (hasattr(kind, "get_payload") and bool(value.get_payload()))
 
 
 def _from_pandas(value: Any, pandas: Any) -> Any:
@@ -35,7 +47,8 @@ def _from_pandas(value: Any, pandas: Any) -> Any:
         return value.tolist()
     if isinstance(value, pandas.Timestamp | pandas.Timedelta):
         return value.isoformat()
-    return str(value) if isinstance(value, pandas.Period | pandas.Interval) else value
+    is_text = isinstance(value, pandas.Period | pandas.Interval | pandas.api.extensions.ExtensionDtype)
+    return str(value) if is_text else value
 
 
 def _index(table: Any) -> dict[str, Any]:
