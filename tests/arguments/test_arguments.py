@@ -1,6 +1,6 @@
 import json
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import IntEnum
 from types import MappingProxyType
@@ -372,3 +372,21 @@ def test_a_recursive_union_with_no_discriminator_cannot_run_away():
 
     assert send(Both | Either, nested(10)).ok
     assert "nested too deeply" in error_of(send(Both | Either, nested(40)))
+
+
+def test_a_validator_that_trips_over_the_wrong_type_hides_no_mistake():
+    stripped = Annotated[str, BeforeValidator(str.strip)]
+    assert "x: expected a string, got an integer" in send(stripped, "1").content
+    assert received(stripped, None, default="a") == "a"
+    assert received(Annotated[int, BeforeValidator(abs)], "-1") == 1
+    assert isinstance(send(Annotated[int, BeforeValidator(str.strip)], "1").error, TypeError)
+
+
+@pytest.mark.parametrize("text", ["3600", '"3600"', '"1h"'])
+def test_a_wrong_duration_gets_an_example(text):
+    assert "x: expected a duration such as PT1H30M" in send(timedelta, text).content
+
+
+@pytest.mark.parametrize("text", ["PT1H", "-P1D", "1:00:00", "1 day", "2d"])
+def test_a_duration_that_needs_no_repair_survives_one(text):
+    assert received(tuple[timedelta, int], [text, "1"]) == (received(timedelta, text), 1)

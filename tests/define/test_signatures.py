@@ -4,10 +4,15 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from datetime import date
+from itertools import count
+from pathlib import Path
+from types import MappingProxyType
+from typing import Annotated, Any, TypeVar
 
 import pytest
-from pydantic import BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, Field, computed_field, create_model
+from typing_extensions import TypeAliasType
 
 from tests.tools import documented, echo_of, executor_of, problems_of, received, schema_of, send
 from toolkit import ToolBase, ToolContext, ToolDefinitionError, ToolExecutor, ToolRegistry, register_tool
@@ -318,3 +323,71 @@ def test_null_and_defaults():
 def test_a_default_that_json_cannot_show_is_left_out_and_still_applies(default):
     assert schema_of(float, default) == {"type": "number"}
     assert repr(echo_of(float, default).execute("echo").value) == repr([default])
+
+
+def default_of(executor):
+    return executor.execute("echo").unwrap()[0]
+
+
+def test_a_mutable_default_is_fresh_even_where_it_is_hashable():
+    @dataclass(eq=False)
+    class Options:
+        seen: list[str]
+
+    executor = echo_of(Options, Options([]))
+    default_of(executor).seen.append("ann")
+    assert default_of(executor).seen == []
+
+
+@pytest.mark.parametrize("options", [{}, {"eq": False}, {"frozen": True}])
+def test_a_sentinel_default_keeps_its_identity(options):
+    @dataclass(**options)
+    class Unset: ...
+
+    unset = Unset()
+    assert default_of(echo_of(int, unset)) is unset
+
+
+def test_a_read_only_mapping_is_a_default():
+    executor = echo_of(dict[str, int], MappingProxyType({"a": 1}))
+    assert default_of(executor) == {"a": 1}
+    assert executor.registry["echo"].parameters["properties"]["x"]["default"] == {"a": 1}
+
+
+def test_an_ellipsis_means_required():
+    assert "x: missing" in echo_of(int, ...).execute("echo").content
+
+
+def test_a_default_is_validated_on_request():
+    day = Annotated[date, Field(validate_default=True)]
+    assert default_of(echo_of(day, "2030-01-02")) == date(2030, 1, 2)
+    assert schema_of(day, "2030-01-02")["default"] == "2030-01-02"
+    assert default_of(echo_of(Path, Field(Path("a"), validate_default=True))) == Path("a")
+    assert default_of(echo_of(Path, Field(default_factory=lambda: "a", validate_default=True))) == Path("a")
+    with pytest.raises(ToolDefinitionError, match=r"'x' .* its default is not valid"):
+        echo_of(day, "soon")
+
+
+def test_a_validated_default_is_worked_out_for_each_call():
+    ticks = count(1)
+    hint = Annotated[int | None, AfterValidator(lambda given: given or next(ticks))]
+    executor = echo_of(hint, Field(None, validate_default=True))
+    assert default_of(executor) < default_of(executor)
+
+
+def test_a_default_is_shown_without_its_computed_fields():
+    class Square(BaseModel):
+        side: int
+
+        @computed_field
+        def area(self) -> int:
+            return self.side**2
+
+    assert schema_of(Square, Square(side=2))["default"] == {"side": 2}
+
+
+def test_an_alias_of_the_context_is_the_context():
+    data = TypeVar("data")
+    generic = TypeAliasType("Ctx", ToolContext[data], type_params=(data,))
+    for hint in (TypeAliasType("Ctx", ToolContext[str]), generic[str]):
+        assert echo_of(hint).execute("echo", context="ann").value[0].data == "ann"

@@ -19,6 +19,8 @@ from pydantic import (
     AliasPath,
     BaseModel,
     Field,
+    IPvAnyAddress,
+    IPvAnyNetwork,
     JsonValue,
     RootModel,
     TypeAdapter,
@@ -119,6 +121,9 @@ DAY = date(2030, 1, 2)
         (deque[date], ["2030-01-02"], deque([DAY])),
         (Sequence[date], ["2030-01-02"], [DAY]),
         (Iterable[int], [1], [1]),
+        (Iterable[int] | None, [1], [1]),
+        (typing.Iterable, [1], [1]),
+        (dict[str, Annotated[Iterable[date], Field(min_length=1)]], {"a": ["2030-01-02"]}, {"a": [DAY]}),
         (Mapping[Color, int], {"red": 1}, {Color.RED: 1}),
         (dict[int, date], {"-1": "2030-01-02"}, {-1: DAY}),
         (dict[Level, int], {"1": 1}, {Level.LOW: 1}),
@@ -164,6 +169,9 @@ def test_run_receives_the_real_type(hint, sent, expected):
         (Point, {"x": 1, "cache": 1}),
         (Plain, {"n": 1}),
         (Decimal, "1_0"),
+        (Iterable[Annotated[str, Field(pattern="^a")]] | None, ["b"]),
+        (IPvAnyAddress, 5),
+        (IPvAnyNetwork, 5),
     ],
 )
 def test_the_schema_refuses_what_the_executor_does(hint, sent):
@@ -232,6 +240,7 @@ def test_two_classes_of_one_name_stay_apart():
         set[list[int]],
         set[Seat],
         dict[tuple[int, int], int],
+        tuple[int, *tuple[str, ...]],
         Literal[Color.RED],
         Enum("Size", {"A4": (210, 297)}),
         dict[Literal[1, 2], int],
@@ -292,3 +301,48 @@ def test_a_class_made_by_exec_is_not_taken_for_a_built_in(base):
     pair = tuple[scope["Point"], scope["Point"]]
     assert schema_of(pair)["prefixItems"][1]["required"] == ["x"]
     assert received(pair, [{"x": 1}, {"x": 2}]) == (scope["Point"](x=1), scope["Point"](x=2))
+
+
+def test_a_base_made_by_exec_describes_its_fields():
+    source = 'class Base(BaseModel):\n    """Attributes:\n    x: Across.\n    """\n    x: int'
+    exec(source, scope := {"BaseModel": BaseModel})
+    point = create_model("Point", __base__=scope["Base"])
+    assert schema_of(point)["properties"]["x"]["description"] == "Across."
+
+
+def test_a_generic_base_describes_its_fields():
+    class Page(typing_extensions.TypedDict, Generic[T]):
+        """Attributes:
+        item: The first.
+        """
+
+        item: T
+
+    class Numbers(Page[int]): ...
+
+    assert schema_of(Numbers)["properties"]["item"]["description"] == "The first."
+
+
+def test_the_places_of_a_named_tuple_are_named():
+    class Place(NamedTuple):
+        """Attributes:
+        lat: Degrees north.
+        """
+
+        lon: float
+        lat: float
+
+    assert [item["description"] for item in schema_of(Place)["prefixItems"]] == ["lon", "lat: Degrees north."]
+
+
+def test_a_model_may_validate_defaults_that_are_written_loosely():
+    class Trip(BaseModel):
+        day: date = Field("2030-01-02", validate_default=True)
+
+    class Bill(BaseModel, validate_default=True):
+        tip: Decimal = 0
+        guests: int = 1
+
+    assert received(Trip, {}).day == DAY
+    assert received(Bill, {}).tip == Decimal(0)
+    assert not send(Bill, '{"guests": true}').ok

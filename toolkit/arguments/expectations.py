@@ -21,10 +21,11 @@ _KINDS = {
     "object": "an object",
 }
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
-# Forms of text that pydantic reads too freely. Other patterns and formats are left to the validator.
+# Forms of text that pydantic reads too freely, or explains badly. The rest are left to the validator.
 _FORMS = {
     "date": (re.compile(r"\d{4}-\d\d-\d\d\Z"), "a date such as 2030-12-31"),
     "date-time": (re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d"), "a date and time such as 2030-12-31T14:30:00Z"),
+    "duration": (re.compile(r"[-+]?(P|\d+ ?[dD]|\d*:)"), "a duration such as PT1H30M"),
     DECIMAL_TEXT: (re.compile(DECIMAL_TEXT), "a number in plain digits"),
     INTEGER_TEXT: (re.compile(INTEGER_TEXT), "an integer in plain digits"),
 }

@@ -24,7 +24,12 @@ def mend(tool: Tool, text: str, *, as_written: bool) -> tuple[dict[str, Any], st
     mistakes = repair.mistakes
     if len(mistakes) < MAX_MISTAKES:
         # Asked even of a call that is known to be wrong, so that the model hears of every fault at once.
-        verdict = tool.contract.validate(text)
+        try:
+            verdict = tool.contract.validate(text)
+        except Exception:
+            if not mistakes:
+                raise
+            verdict = []  # a user's validator has tripped over one of them
         if isinstance(verdict, list):
             mistakes += _not_yet_named(verdict, mistakes)
         elif not mistakes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, get_origin
 from weakref import proxy
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -46,6 +46,10 @@ class Generator(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> Schema:
         self.features.add(schema["type"])
+        if schema.get("validate_default") or (
+            "config" in schema and schema["config"].get("validate_default")
+        ):
+            self.features.add("validated-default")
         return super().generate_inner(schema)
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
@@ -115,6 +119,13 @@ class Generator(GenerateJsonSchema):
     def typed_dict_schema(self, schema: Any) -> Schema:
         return self._record(super().typed_dict_schema(schema), schema)
 
+    def named_tuple_schema(self, schema: Any) -> Schema:
+        return _name_places(super().named_tuple_schema(schema), schema["cls"])
+
+    def call_schema(self, schema: Any) -> Schema:
+        """This is a named tuple's schema in earlier versions of pydantic."""
+        return _name_places(super().call_schema(schema), schema["function"])
+
     def _record(self, result: Schema, schema: Any) -> Schema:
         """Close a class's object to unknown keys, and describe it and its fields from its docstrings."""
         if schema.get("root_model") or "properties" not in result or "cls" not in schema:
@@ -134,6 +145,16 @@ class Generator(GenerateJsonSchema):
         return result
 
 
+def _name_places(result: Schema, cls: Any) -> Schema:
+    """A named tuple is an array, whose order a model could only guess."""
+    names = getattr(cls, "_fields", ())
+    entries = read_attributes(text, names, cls.__name__).entries if (text := own_docstring(cls)) else {}
+    for name, item in zip(names, result.get("prefixItems", ()), strict=False):
+        description = item.get("description") or entries.get(name)
+        item["description"] = f"{name}: {description}" if description else name
+    return result
+
+
 def _check_choices(choices: Iterable[object]) -> None:
     if not all(isinstance(choice, str | int | float | None) for choice in choices):
         raise UnfitType("each choice must be a string, a number, a boolean or None, as a StrEnum's are")
@@ -144,8 +165,10 @@ def _lineage(cls: type) -> list[type]:
     bases = getattr(cls, "__orig_bases__", ()) if issubclass(cls, dict) else cls.__bases__
     own = [
         base
-        for base in bases
-        if isinstance(base, type) and base.__module__ not in ("builtins", "pydantic.main")
+        for base in (get_origin(each) or each for each in bases)
+        if isinstance(base, type)
+        and base is not object
+        and base.__module__ not in ("pydantic.main", "typing")
     ]
     return [cls, *(ancestor for base in own for ancestor in _lineage(base))]
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
@@ -29,13 +30,28 @@ def parameters_of(function: Any) -> list[inspect.Parameter]:
 
 
 def is_context(hint: Any) -> bool:
-    """Say whether a hint is `ToolContext`: bare, with its data's type, annotated or optional."""
+    """Say whether a hint is `ToolContext`: bare, with its data's type, annotated, optional or by an alias."""
     if isinstance(hint, type):
         return hint is ToolContext
     origin = get_origin(hint)
     if origin in (Annotated, Union, UnionType):
         return any(map(is_context, get_args(hint)))
-    return origin is ToolContext
+    try:
+        return origin is ToolContext or (hasattr(hint, "__value__") and is_context(hint.__value__))
+    except (NameError, RecursionError):  # a broken alias, which pydantic will name
+        return False
+
+
+def swapped(hint: Any, swap: Callable[[Any], Any]) -> Any:
+    """Rebuild a hint with `swap(part)` in the place of each type in it."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if not arguments or origin is Literal:
+        return swap(hint)
+    if origin is Annotated:
+        return Annotated[swapped(arguments[0], swap), *arguments[1:]]
+    origin = Union if origin is UnionType else swap(origin)
+    arguments = tuple(swapped(argument, swap) for argument in arguments)
+    return origin[arguments[0] if len(arguments) == 1 else arguments]
 
 
 class Scope:

@@ -1,12 +1,14 @@
 """Turns one parameter of a signature into a field for the model, or says what is wrong with it."""
 
 import sys
-from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import fields
 from inspect import Parameter
-from types import GenericAlias
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import pydantic
+from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from toolkit.define.generator import UnfitType
 from toolkit.define.shapes import Shape, shape_of
@@ -22,6 +24,7 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
     """Raise `UnfitType`, or one of pydantic's errors, where the hint cannot be offered."""
     key: Any = parameter.name
     default: dict[str, Any] = {}
+    validates = False
     if default_is_field := _is_field(parameter.default):
         hint = Annotated[hint, parameter.default]
     if not isinstance(hint, type):
@@ -29,11 +32,15 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
         for each in settings:
             key = each.validation_alias or key
             default = _default(each) or default
+            validates = validates or bool(each.validate_default)
         if not isinstance(key, str):
             raise UnfitType("its alias must be one plain name")
-    if parameter.default is not parameter.empty and not default_is_field:
-        default = {"default": parameter.default}
-    return Field(parameter.name, key, hint, shape_of(hint), default, description)
+    if parameter.default is not parameter.empty and parameter.default is not ... and not default_is_field:
+        default = _fresh(parameter.default)
+    shape = shape_of(hint)
+    if validates and default:
+        default = _validated(default, shape)
+    return Field(parameter.name, key, hint, shape, default, description)
 
 
 def is_any(shape: Shape) -> bool:
@@ -47,15 +54,13 @@ def is_any(shape: Shape) -> bool:
 
 def _is_field(value: object) -> bool:
     """Whoever has made a `Field` has imported its module, which would add a tenth to a cold start."""
-    fields = sys.modules.get("pydantic.fields")
-    return fields is not None and isinstance(value, fields.FieldInfo)
+    module = sys.modules.get("pydantic.fields")
+    return module is not None and isinstance(value, module.FieldInfo)
 
 
 def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
     """Take each `Field` apart: its constraints stay with the type, and equal ones then share a shape."""
     hint, *metadata = get_args(hint) if get_origin(hint) is Annotated else (hint,)
-    if get_origin(hint) is Iterable and get_args(hint):
-        hint = GenericAlias(list, get_args(hint))  # pydantic would check the items only as `run` reads them
     constraints = []
     for each in metadata:
         if _is_field(each):
@@ -72,4 +77,26 @@ def _default(settings: "FieldInfo") -> dict[str, Any]:
     if settings.default_factory:
         takes_data = settings.default_factory_takes_validated_data
         return {"default_factory": settings.default_factory, "default_factory_takes_data": takes_data}
-    return {} if settings.is_required() else {"default": settings.default}
+    return {} if settings.is_required() else _fresh(settings.default)
+
+
+def _fresh(value: Any) -> dict[str, Any]:
+    """Give each call its own copy of a default that can change. pydantic copies what it cannot hash."""
+    if type(value) is MappingProxyType:
+        value = dict(value)  # a proxy cannot be copied
+    elif (options := getattr(value, "__dataclass_params__", None)) and not options.frozen:
+        # One with no fields is a sentinel, which the tool may compare with `is`.
+        return {"default": value, "default_factory": lambda: deepcopy(value) if fields(value) else value}
+    return {"default": value}
+
+
+def _validated(default: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    """pydantic's own `validate_default` would hold a Python value to the rules of strict JSON."""
+    validate = SchemaValidator(core_schema.definitions_schema(shape.core, shape.core_definitions))
+    make = default.get("default_factory") or (lambda: deepcopy(default["default"]))
+    if "default" in default:
+        try:
+            validate.validate_python(make())
+        except ValidationError as error:
+            raise UnfitType(f"its default is not valid: {error.errors()[0]['msg']}") from None
+    return default | {"default_factory": lambda *data: validate.validate_python(make(*data))}

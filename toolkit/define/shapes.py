@@ -1,13 +1,15 @@
 """What one type hint means, as a validator and as a JSON Schema. Each is worked out once."""
 
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
 from pydantic_core import CoreSchema
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, OUT_OF_RANGE, Schema
 from toolkit.define.core import core_schema_of, is_built_in
-from toolkit.define.generator import Generator
+from toolkit.define.generator import Generator, UnfitType
+from toolkit.define.hints import swapped
 from toolkit.define.outline import subschemas
 from toolkit.define.tidy import Tidier
 
@@ -16,6 +18,7 @@ from toolkit.define.tidy import Tidier
 _ANYTHING = "^"
 _BOOLEAN = "true|false"  # taken for 1 or 0
 _TIMESTAMP = r'"[-+.0-9][-+.0-9eE]*"|\\u003'  # taken for seconds since 1970
+_ADDRESSES = ("ipvanyaddress", "ipvanyinterface", "ipvanynetwork")  # formats that take 5 for 0.0.0.5
 
 
 class Shape(NamedTuple):
@@ -43,6 +46,10 @@ def _shape(hint: Any, text: str, suffix: str) -> Shape:
     generator = Generator()
     # All that `generate` adds is to sort out definitions, and only classes bring those.
     tidier = Tidier((generator.generate_inner if is_built_in(hint) else generator.generate)(core), suffix)
+    if "tuple" in generator.features and "*tuple[" in repr(hint):
+        raise UnfitType("pydantic takes a starred tuple for a nested one")
+    if "generator" in generator.features and (eager := swapped(hint, _as_list)) != hint:
+        return shape_of(eager, suffix)
     doubts = {
         doubt for part in subschemas([tidier.schema, *tidier.definitions.values()]) for doubt in _doubts(part)
     }
@@ -56,6 +63,11 @@ def _shape(hint: Any, text: str, suffix: str) -> Shape:
     )
 
 
+def _as_list(hint: Any) -> Any:
+    """pydantic would check an `Iterable`'s items only as `run` reads them, and allow one reading."""
+    return list if Iterable in (hint, get_origin(hint)) else hint
+
+
 def _doubts(schema: Schema) -> set[str]:
     doubts = set()
     choices = [schema["const"]] if "const" in schema else schema.get("enum", ())
@@ -65,7 +77,7 @@ def _doubts(schema: Schema) -> set[str]:
         doubts.add(_BOOLEAN)
     if schema.get("format") in ("date", "date-time"):
         doubts.add(_TIMESTAMP)
-    if schema.get("pattern") in (DECIMAL_TEXT, INTEGER_TEXT):
+    if schema.get("pattern") in (DECIMAL_TEXT, INTEGER_TEXT) or schema.get("format") in _ADDRESSES:
         doubts.add(_ANYTHING)
     untyped = schema.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "format", "pattern"))
     if untyped or schema.get("type") == "number" or schema.get("additionalProperties") is True:

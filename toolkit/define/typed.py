@@ -16,8 +16,8 @@ from toolkit.define.contract import SCALARS, Contract, Mistake, Path, Schema, fi
 from toolkit.define.shapes import Shape, shape_of
 from toolkit.define.tidy import can_show
 
-# After one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
-_LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain"})
+# With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
+_LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain", "validated-default"})
 _MAX_MISTAKES = 1000
 _Validate = Callable[..., tuple[dict[str, Any], None, set[str]]]  # gives the values, and which were sent
 
@@ -29,7 +29,7 @@ class Field(NamedTuple):
     key: str  # its name in JSON
     hint: Any
     shape: Shape
-    default: dict[str, Any]  # pydantic's `default` or `default_factory`; empty where it is required
+    default: dict[str, Any]  # the settings of pydantic's `default` schema; empty where it is required
     description: str
 
 
@@ -62,7 +62,7 @@ class TypedContract(Contract):
             return None
         try:
             arguments, _, given = validate(text, strict=True, extra="forbid")
-        except ValidationError:
+        except Exception:  # a user's validator may trip over a value of the wrong type
             return None
         if keys_may_repeat and text.count(":") > len(given) and repeats_a_key(text, from_json(text)):
             return None
@@ -101,8 +101,9 @@ def _core_field(field: Field) -> core_schema.ModelField:
     if core["type"] in ("list", "set", "frozenset"):
         core = core | {"fail_fast": True}  # or a million wrong items would each get an error
     if field.default:
-        mutable = type(field.default.get("default")) not in SCALARS
-        core = {"type": "default", "schema": core, "copy_default": mutable, **field.default}
+        core = {"type": "default", "schema": core, **field.default}
+        if "default_factory" in core:
+            core.pop("default", None)  # it is there to be shown
     return core_schema.model_field(core, validation_alias=None if field.key == field.name else field.key)
 
 
@@ -110,7 +111,7 @@ def _shown(default: dict[str, Any]) -> Schema:
     value = default.get("default")
     if type(value) not in SCALARS:
         try:
-            value = to_jsonable_python(value)
+            value = to_jsonable_python(value, round_trip=True)
         except (PydanticSerializationError, ValueError):
             return {}
     return {"default": value} if can_show(value) else {}

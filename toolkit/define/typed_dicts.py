@@ -1,24 +1,19 @@
 """On Python 3.11 pydantic refuses `typing.TypedDict`, so it is given `typing_extensions` twins."""
 
 import typing
-from types import UnionType, new_class
-from typing import Annotated, Any, Generic, Literal, Union, get_args, get_origin, get_type_hints
+from types import new_class
+from typing import Any, Generic, get_type_hints
 
 import typing_extensions
+
+from toolkit.define.hints import swapped
 
 
 def with_twins(hint: Any, twins: dict[Any, Any]) -> Any:
     """Rebuild a hint with a twin for each `typing.TypedDict` in it. The user's classes stay as they are."""
-    if typing.is_typeddict(hint):
-        return twins.get(hint) or _twin(hint, twins)
-    origin, arguments = get_origin(hint), get_args(hint)
-    if not arguments or origin is Literal:
-        return hint
-    if origin is Annotated:
-        return Annotated[with_twins(arguments[0], twins), *arguments[1:]]
-    origin = Union if origin is UnionType else with_twins(origin, twins)
-    arguments = tuple(with_twins(argument, twins) for argument in arguments)
-    return origin[arguments[0] if len(arguments) == 1 else arguments]
+    return swapped(
+        hint, lambda part: (twins.get(part) or _twin(part, twins)) if typing.is_typeddict(part) else part
+    )
 
 
 def _twin(original: Any, twins: dict[Any, Any]) -> Any:
