@@ -8,7 +8,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.loopback import Call, Loopback, Reply, whole
+from tests.loopback import STREAMS, Call, Loopback, Reply, whole
 from toolkit import ApprovalRequired, InvalidApproval, ToolContext, ToolExecutor, ToolRegistry, handlers
 from toolkit.chat import ChatClient
 
@@ -279,3 +279,85 @@ def test_a_wrong_client_or_executor_is_named():
         ChatClient("m", client=server.client("anthropic"))
     with pytest.raises(TypeError, match="Wrap a registry"):
         ChatClient("m", executor=ToolRegistry())
+
+
+def restored(rig):
+    """Give the rig a new client, as another process would make, with the saved history."""
+    saved, executor = json.dumps(rig.client.messages), rig.client.executor
+    rig.start()
+    rig.client.executor, rig.client.messages = executor, json.loads(saved)
+
+
+def test_resume_from_a_restored_history(rig):
+    rig.start(notes("a"), notes("b", "pay", text="Paying.", thought="Hm."), Reply("Paid."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat()
+    approvals, saved = {pause.value.pending[0].token: True}, list(rig.client.messages)
+    restored(rig)
+    assert rig.resume(approvals) == "Paid."
+    assert "noted pay" in rig.last_sent() and "did not run" not in rig.last_sent()
+    rig.client.messages = saved
+    with pytest.raises(InvalidApproval):
+        rig.resume(approvals)
+    assert rig.ran == ["a", "b", "pay"]
+
+
+@pytest.mark.parametrize(("cut", "context"), [(True, None), (False, "Ada")])
+def test_a_pause_that_the_history_cannot_hold_stays_with_its_client(rig, cut, context):
+    rig.start(notes("pay", "b", cut=cut))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat(context=context)
+    restored(rig)
+    with pytest.raises(ValueError, match="nothing to resume"):
+        rig.resume({pause.value.pending[0].token: True})
+    assert rig.ran == []
+
+
+def test_a_restored_pause_does_not_get_the_context_of_another_conversation(server):
+    rig = Rig(server, "openai", is_async=False, streams=False)
+    rig.start(notes("pay"), Reply("Hello."), Reply("Paid."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat()
+    saved, rig.client.messages = rig.client.messages, []
+    rig.chat(context="Ada", user="Ada")
+    rig.client.messages = saved
+    assert rig.resume({pause.value.pending[0].token: True}) == "Paid."
+    assert "Ada" not in rig.last_sent()
+
+
+def piece(arguments, name="note", **fields):
+    call = {"type": "function", "function": {"name": name, "arguments": arguments}, **fields}
+    return {"role": "assistant", "tool_calls": [call]}
+
+
+A, B = '{"word": "a"}', '{"word": "b"}'
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [piece(A, id="1"), piece(B, id="2")],
+        [piece(A, id="1"), piece(B[:5], id="2"), piece(B[5:], None)],
+        [piece(A, id="1", index=0), piece(B, id="2", index=0)],
+        [piece(A, id="1", index=1), piece(B, id="2", index=2)],
+        [piece(A[:5], id="1", index=0), piece(B, id="2", index=1), piece(A[5:], id="1", index=0)],
+        [piece(A, id="1", index=0), None, piece(B, id="2", index=1), None],
+    ],
+    ids=["no index", "no index, in pieces", "one index", "from 1", "repeated name and id", "no delta"],
+)
+def test_the_streams_of_compatible_servers(server, monkeypatch, deltas):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    words = [[thinking], [{"type": "text", "text": "Not"}], "ed."]
+    streams = iter([deltas, [{"role": "assistant", "content": each} for each in words]])
+
+    def stream(body):
+        choices = [{"index": 0, "delta": delta} for delta in next(streams)]
+        choices[-1]["finish_reason"] = "stop"
+        return [{**body, "object": "chat.completion.chunk", "choices": [each]} for each in choices]
+
+    monkeypatch.setitem(STREAMS, "openai", stream)
+    rig = Rig(server, "openai", is_async=False, streams=True)
+    rig.start(Reply(), Reply())
+    assert rig.chat() == "".join(rig.heard) == "Noted."
+    assert rig.ran == ["a", "b"]
+    assert [call["id"] for call in rig.client.messages[1]["tool_calls"]] == ["1", "2"]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from toolkit.execution.rendering import encodable
-from toolkit.providers.wire import Json
+from toolkit.providers.wire import Json, get
 
 ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
 
@@ -42,6 +42,9 @@ class Exchange(ABC):
 class ChatCompletions(Exchange):
     _state: Any = None
 
+    def __init__(self) -> None:
+        self._calls: list[tuple[int | None, str | None, str | None]] = []  # each one's index, id and name
+
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
         if system:
             messages = [{"role": "system", "content": system}, *messages]
@@ -55,21 +58,47 @@ class ChatCompletions(Exchange):
     def receive(self, event: Any) -> str | None:
         if not event.choices:  # usage, or Azure's filter results
             return None
+        from openai.types.chat.chat_completion_chunk import ChoiceDelta
+
+        choice = event.choices[0]
+        if choice.index:  # only the first of several choices is read
+            return None
+        delta = choice.delta = choice.delta or ChoiceDelta()  # Azure's filter sends none
+        if isinstance(delta.content, list):  # Mistral's parts, to which the accumulator can add no text
+            delta.content = "".join(get(part, "text") or "" for part in delta.content)
+        for piece in delta.tool_calls or ():
+            self._place(piece)
         self._state.handle_chunk(event)
         snapshot = self._state.current_completion_snapshot
         if snapshot.choices[0].finish_reason:
             self.reply = snapshot
-        choice = event.choices[0]
-        return None if choice.index else choice.delta.content or choice.delta.refusal
+            snapshot.choices[0].message.role = "assistant"  # the accumulator joins one that is repeated
+        text: str | None = delta.content or delta.refusal
+        return text
+
+    def _place(self, piece: Any) -> None:
+        """Number a piece of a call as OpenAI does. Others omit or reuse the index, and repeat id and name."""
+        name = get(piece.function, "name")
+        place = max((at for at, call in enumerate(self._calls) if call[0] == piece.index), default=None)
+        if place is None or (
+            name and (piece.id != self._calls[place][1] if piece.id else piece.index is None)
+        ):
+            place = len(self._calls)
+            self._calls.append((piece.index, piece.id, name))
+        else:
+            _, first_id, first_name = self._calls[place]
+            piece.id = None if first_id else piece.id
+            if name and name == first_name:
+                piece.function.name = None
+        piece.index = place
 
     def turn(self) -> Turn:
         if not self.reply.choices:
             raise RuntimeError(f"The reply has no choices: {_plain(self.reply)}")
         said = self.reply.choices[0].message
         message = _plain(said, ADDED_BY_ACCUMULATOR)
-        if self._state:  # it also fills in nulls, and joins a role that every chunk repeats
+        if self._state:  # it also fills in nulls
             message = {key: value for key, value in message.items() if value is not None or key == "content"}
-            message["role"] = "assistant"
         for call in message.get("tool_calls") or ():
             _keep_readable(call.get("function", {}))
         text = said.content or said.refusal or ""

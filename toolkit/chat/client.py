@@ -3,8 +3,9 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Coroutine, Generator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from toolkit.chat.apis import APIS, Exchange
@@ -16,6 +17,8 @@ from toolkit.providers import format_results, parse_calls
 from toolkit.providers.wire import Json, get
 
 NOT_APPROVED = "Error: This call did not run, because an approval that it was waiting for was not given."
+# For a pause that needs more than the history holds: a context, or the fact that a call was cut off.
+NOT_APPROVED_HERE = "Error: This call did not run, because it was waiting for an approval that was not given."
 INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
 NO_MORE_ROUNDS = "Error: This call did not run, because the limit on rounds of calls was reached."
 _PACKAGES = {api.package for api in APIS.values()}
@@ -96,15 +99,31 @@ class ChatClient:
 
     async def _resume(self, approvals: Approvals, is_async: bool) -> str:
         calls, stand_ins = self._paused or ([], [])
-        paused = bool(calls) and self.messages[-len(stand_ins) :] == stand_ins  # `messages` may be another's
+        paused = self._ends_with(stand_ins)  # `messages` may be another's
+        if not paused:
+            calls = self._last_calls()
+            stand_ins = format_results([_failure(call, NOT_APPROVED) for call in calls], self.provider)
+            if paused := self._ends_with(stand_ins):
+                self._context, self._request, self._rounds = None, {}, 1
         if not paused and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
-            raise ValueError("There is nothing to resume: no call is waiting.")
+            raise ValueError("There is nothing to resume: no call is waiting for this client.")
         async with AsyncExitStack() as stack:
             client = await self._connect(stack, is_async)
             if paused:
                 del self.messages[-len(stand_ins) :]
                 await self._run(calls, approvals, is_async)
             return await self._converse(client, [], is_async)
+
+    def _ends_with(self, messages: list[Json]) -> bool:
+        return bool(messages) and self.messages[-len(messages) :] == messages
+
+    def _last_calls(self) -> list[ToolCall]:
+        """Read the calls of the model's last turn back from the history."""
+        earlier = dropwhile(lambda message: not _is_models(message), reversed(self.messages))
+        turn = list(takewhile(_is_models, earlier))[::-1]
+        with suppress(ValueError, IndexError):
+            return parse_calls(turn if self.provider == "openai-responses" else turn[-1], self.provider)
+        return []
 
     async def _converse(self, client: Any, unsent: list[Json], is_async: bool) -> str:
         """The loop. `unsent` joins the history with the first reply, so a failed request leaves no trace."""
@@ -178,7 +197,9 @@ class ChatClient:
         except BaseException as error:
             # A tool that runs another executor can raise these too, and its batch must not run again.
             if isinstance(error, ApprovalRequired | InvalidApproval) and not started:
-                self._paused = calls, self._record([_failure(call, NOT_APPROVED) for call in calls])
+                can_travel = self._context is None and calls == self._last_calls()
+                text = NOT_APPROVED if can_travel else NOT_APPROVED_HERE
+                self._paused = calls, self._record([_failure(call, text) for call in calls])
             else:
                 uses = Counter(call.id for call in calls)  # a shared id cannot say whose result it is
                 known = {id: result for id, result in started.copy().items() if uses[id] == 1}
@@ -190,6 +211,11 @@ class ChatClient:
         messages = format_results(results, self.provider)
         self.messages += messages
         return messages
+
+
+def _is_models(message: Json) -> bool:
+    """An item of the Responses API may have no role."""
+    return message.get("role", "assistant") == "assistant" and message.get("type") != "function_call_output"
 
 
 def _failure(call: ToolCall, text: str) -> ToolResult:
