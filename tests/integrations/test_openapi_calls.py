@@ -266,3 +266,30 @@ def test_strict_mode_cannot_make_a_patch_clear_the_fields_that_it_leaves_out():
     with pytest.raises(ValueError, match=r"Parameter 'title' in tool 'change' .* null would clear it"):
         registry.schemas(strict=True)
     assert registry.schemas("anthropic", strict=True)[0]["input_schema"]["required"] == []
+
+
+@pytest.mark.parametrize("number", ["12345678901234567.89", "1.000000000000000001", "0.5"])
+def test_a_number_keeps_its_digits(number):
+    requests = []
+    transport = httpx.MockTransport(lambda request: requests.append(request) or httpx.Response(204))
+    operation = {
+        "operationId": "op",
+        "parameters": [parameter("query"), parameter("header", "h", content={"application/json": {}})],
+        "requestBody": {"content": {"application/json": {}}},
+    }
+    spec = {"openapi": "3.1.0", "paths": {"/x": {"post": operation}}}
+    tools = load(spec, httpx.Client(base_url="http://api.test", transport=transport), requires_approval=False)
+    arguments = f'{{"v": {number}, "h": ["é", {number}], "body": {{"sums": [{number}]}}}}'
+    ToolExecutor(tools.searchable()).execute("call_tool", f'{{"name": "op", "arguments": {arguments}}}')
+    ToolExecutor(tools).execute("op", arguments)
+    sent = [(each.url.params["v"], each.headers["h"], each.content.decode()) for each in requests]
+    assert sent == [(number, f'["\\u00e9",{number}]', f'{{"sums":[{number}]}}')] * 2
+
+
+def test_a_parameter_gets_a_name_that_every_provider_takes():
+    names = ["ids[]", "$filter", "filter", "page[size]", "_x.y-z"]
+    api = Api(*(parameter("query", name) for name in names))
+    keys = list(api.tools.schemas("anthropic")[0]["input_schema"]["properties"])
+    assert keys == ["ids", "filter_", "filter", "page_size", "_x.y-z"]
+    assert api.call(**dict(zip(keys, names, strict=True))).ok
+    assert dict(api.requests[0].url.params) == {name: name for name in names}

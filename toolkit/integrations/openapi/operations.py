@@ -5,14 +5,15 @@ from collections import Counter
 from typing import Any
 from urllib.parse import unquote
 
-from pydantic_core import to_json
-
+from toolkit.arguments.parsing import exact_json
 from toolkit.define.contract import Schema
 from toolkit.errors import ToolError
 from toolkit.integrations.openapi.document import Document, get
 from toolkit.integrations.openapi.styles import STYLES, Parameter
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_UNFIT = re.compile(r"[^A-Za-z0-9_.-]|.{65}")  # Anthropic rejects a parameter named `$top` or `page[size]`
+_NAME_PART = re.compile(r"[A-Za-z0-9_.-]+")
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 # OpenAPI says to ignore the first three. The others choose the host, the method or the framing.
 _RESERVED_HEADERS = {
@@ -100,7 +101,8 @@ class Operation:
                 offered.append((fields["name"], location, fields))
         uses = Counter(name for name, _, _ in offered)
         for name, location, fields in offered:
-            key = name if uses[name] == 1 or location == "path" else f"{name}_{location}"
+            key = "_".join(_NAME_PART.findall(name))[:50] if _UNFIT.search(name) else name
+            key = (key or location) if uses[name] == 1 or location == "path" else f"{key}_{location}"
             while key in self._properties or (key != name and key in uses):
                 key += "_"
             self._read_parameter(key, name, location, fields)
@@ -210,7 +212,7 @@ class Operation:
         given = {key: arguments[key] for key in self._body_keys if key in arguments}
         if not (given or self._needs_body):
             return None
-        return to_json(given if self._spreads_body else given[self._body_keys[0]])
+        return exact_json(given if self._spreads_body else given[self._body_keys[0]]).encode()
 
 
 def _climbs(path: str) -> bool:

@@ -1,12 +1,13 @@
 """Writes a parameter's value in its OpenAPI style, so that it stays a value."""
 
+import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from pydantic_core import to_json
-
+from toolkit.arguments.parsing import exact_json
 from toolkit.errors import ToolError
 
 # The first style of each location is its default.
@@ -68,7 +69,7 @@ class Parameter(NamedTuple):
 
     def _joined(self, value: Any, escaped: Callable[[str], str], delimiter: str) -> str:
         if self.as_json:
-            return escaped(to_json(value, ensure_ascii=True).decode())
+            return escaped(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], exact_json(value)))
         if isinstance(value, dict):
             link = "=" if self.explode else delimiter
             return delimiter.join(escaped(key) + link + escaped(_text(it)) for key, it in value.items())
@@ -91,6 +92,6 @@ def _bracketed(name: str, value: Any) -> list[tuple[str, str]]:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # JSON Schema takes 12.0 for an integer, but a server that reads text does not
-    return value if isinstance(value, str) else to_json(value).decode()
+    return value if isinstance(value, str) else exact_json(value)
