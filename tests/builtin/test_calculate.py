@@ -113,3 +113,8 @@ def test_any_text_gives_a_number_or_a_refusal(expression):
         result = calculate(expression)
     assert type(json.loads(result.content)) in (int, float) if result.ok else type(result.error) is ToolError
     assert not warned
+
+
+@pytest.mark.parametrize("expression", ["100 + 10% + 5", "200 * 15% - 3", "15% * 200", "80 * 15%"])
+def test_a_percentage_is_not_taken_for_a_remainder(expression):
+    assert "Write a percentage as a fraction" in calculate(expression).content

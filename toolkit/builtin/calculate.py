@@ -17,6 +17,7 @@ MAX_DIGITS = 4_000  # Python prints no integer of much more
 
 # Python's parser would drop a comment, and print a warning for some strings or for `1if`.
 _STRAY = re.compile(r"[^\w .,()*/%+-]|\b\d[\w.]*(?:if|else|in|is|or|and|not)", re.ASCII)
+_PERCENTAGE = re.compile(r"\d%( [-+]| ?[*/)]|$)")  # Python reads `100 + 10% + 5` as 100 + (10 % +5)
 
 Number = Fraction | float
 
@@ -102,6 +103,8 @@ class Calculate(ToolBase):
         text = " ".join(expression.replace("^", "**").split())  # nobody means exclusive or
         if stray := _STRAY.search(text):
             raise ToolError(f"{stray[0]!r} has no meaning in an expression.")
+        if _PERCENTAGE.search(text):
+            raise ToolError("'%' gives a remainder. Write a percentage as a fraction, such as 15 / 100.")
         try:
             return _plain(_evaluate(ast.parse(text, mode="eval").body, text))
         except SyntaxError as error:
