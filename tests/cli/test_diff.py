@@ -181,3 +181,9 @@ def test_references_that_double_stay_within_time_and_memory(write, old, new, sta
 def test_an_endless_file_is_refused(write):
     done = capped("-m", "toolkit", "diff", "/dev/zero", write("shop.py", SHOP))
     assert (done.returncode, done.stderr) == (2, "toolkit: '/dev/zero' is larger than 50,000,000 bytes.\n")
+
+
+def test_the_choices_of_a_key_are_compared(diff):
+    few, more = (TYPED.format(hint=f"dict[Literal[{keys}], int]", leaf="int") for keys in ("'a'", "'a', 'b'"))
+    assert diff(few, more)[0] == 0
+    assert diff(more, few) == (1, ['breaking: f.value: as a key, no longer takes "b"'])

@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -89,3 +91,40 @@ def test_a_mistake_is_one_line_and_status_2(cli, write, target, source, message)
     status, out, err = cli("schema", target)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert re.search(message, err)
+
+
+@pytest.mark.parametrize("init", [None, "app/__init__.py"])
+def test_a_package_needs_no_init_file(cli, write, init):
+    if init:
+        write(init, "")
+    write("app/helper.py", "import app.tools.shop\ndef late(): return app.tools.shop.ping")
+    write("app/tools/shop.py", PING + "print('ran')\nfrom .. import helper\nhelper.late()")
+    assert cli("check", "app/tools/shop.py") == (0, "No problems in 1 tool.\n", "ran\n")
+
+
+def test_a_neighbour_that_imports_the_file_does_not_run_it_again(cli, write):
+    write("scripts/helper.py", "import shop")
+    write("scripts/shop.py", PING + "print('ran')\nimport helper")
+    assert cli("check", "scripts/shop.py") == (0, "No problems in 1 tool.\n", "ran\n")
+
+
+@pytest.mark.parametrize("file", ["tools/tools.py", "json/tools.py", "pydantic/tools.py"])
+def test_a_folder_may_have_the_name_of_another_module(cli, write, file):
+    assert cli("list", write(file, PING)) == (0, "ping  Answers.\n", "")
+
+
+def test_what_a_child_process_prints_goes_to_stderr(write):
+    source = '''
+    import os
+    from toolkit import register_tool
+
+    os.system("echo import")
+
+    @register_tool
+    def ping():
+        """Answers."""
+        return os.system("echo call")
+    '''
+    command = [sys.executable, "-m", "toolkit", "call", write("tools.py", source), "ping"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("0\n", "import\ncall\n")

@@ -1,12 +1,10 @@
 """`toolkit call`: run one call as a model would, and print what the model would read."""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 from toolkit.cli.target import add_target, load_registry
-from toolkit.cli.terminal import complain, read_text, show
+from toolkit.cli.terminal import complain, prints_to_stderr, read_text, show
 from toolkit.context import ToolContext
 from toolkit.execution.executor import ToolExecutor
 
@@ -28,7 +26,7 @@ def run(options: argparse.Namespace) -> int:
 
     executor = ToolExecutor(load_registry(options.target), approve=approve)
     arguments = read_text("-") if options.arguments == "-" else options.arguments
-    with redirect_stdout(sys.stderr):
+    with prints_to_stderr():
         result = executor.execute(options.name, arguments)
     show(result.content)
     return 0 if result.ok else 1

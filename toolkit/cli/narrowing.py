@@ -116,6 +116,10 @@ class _Comparison:
                 yield from (Narrowing((name,), "is now required") for name in value if name not in known)
             case "properties" | "additionalProperties":
                 yield from self.members(case, new, keyword)
+            case "propertyNames":
+                if case.kind == "object":
+                    found = self.values(case.said(keyword), value, kind="string")
+                    yield from (Narrowing((), f"as a key, {what}") for _, what in found)
             case "prefixItems" | "items" if not isinstance(new.get("items"), list):
                 yield from self.items(case, new)
             case _:

@@ -7,12 +7,11 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from toolkit.cli.terminal import UsageError
+from toolkit.cli.terminal import UsageError, prints_to_stderr
 from toolkit.errors import ToolDefinitionError
 from toolkit.registry import ToolRegistry, default_registry
 
@@ -71,7 +70,7 @@ def _load(place: str) -> ModuleType:
         raise UsageError(f"'{place}' is neither a .py file nor a module's name.")
     sys.path.insert(0, str(Path.cwd()))
     try:
-        with redirect_stdout(sys.stderr):  # stdout is the command's own
+        with prints_to_stderr():
             return _load_file(Path(place).resolve()) if is_file else importlib.import_module(place)
     except ToolDefinitionError:
         raise
@@ -90,19 +89,34 @@ def _load_file(path: Path) -> ModuleType:
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file():
         root, parts = root.parent, [root.name, *parts]
+    known = {Path(entry).resolve() for entry in sys.path}
     sys.path.insert(0, str(root))
     if root != path.parent:
         sys.path.append(str(path.parent))
-    name = ".".join(parts)
+    alias = ".".join(parts)
     if parts[0] in sys.modules or parts[0] in sys.stdlib_module_names or "." in "".join(parts):
-        name = "_toolkit_target"
-    elif len(parts) > 1:
-        importlib.import_module(".".join(parts[:-1]))
-        if name in sys.modules:
-            return sys.modules[name]
+        alias = "_toolkit_target"
+    name = (root == path.parent and _namespaced(path, known)) or alias
+    parent, _, child = name.rpartition(".")
+    package = importlib.import_module(parent) if parent else None
+    if package and name in sys.modules:
+        return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = sys.modules[alias] = importlib.util.module_from_spec(spec)
+    if package:
+        setattr(package, child, module)
     # From source, as Python runs a script: cached bytecode misses an edit made within the second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
+
+
+def _namespaced(path: Path, known: set[Path]) -> str | None:
+    """Give the name that Python imports a file by, where its package has no `__init__.py`."""
+    base = next((each for each in path.parents if each in known), path.parent)
+    parts = path.with_suffix("").relative_to(base).parts
+    if len(parts) > 1 and all(map(str.isidentifier, parts)):
+        top = importlib.util.find_spec(parts[0])  # another module may have the folder's name
+        if top and base / parts[0] in (Path(each).resolve() for each in top.submodule_search_locations or ()):
+            return ".".join(parts)
+    return None

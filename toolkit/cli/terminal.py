@@ -1,8 +1,11 @@
 """A command's input and output. Text from a model, a tool or a file must not drive the terminal."""
 
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 MAX_BYTES = 50_000_000
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -24,6 +27,19 @@ def read_text(name: str) -> str:
         raise UsageError(f"Cannot read '{name}': {error.strerror}.") from None
     except UnicodeError as error:
         raise UsageError(f"Cannot read '{name}': {error}. Save it as UTF-8.") from None
+
+
+@contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Keep stdout for the command's own output, also from child processes."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def inert(text: str) -> str:
