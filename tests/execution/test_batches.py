@@ -487,7 +487,9 @@ def test_a_task_group_that_fails_does_not_cancel_the_caller(options):
     assert [type(result.error) for result in results] == [ExceptionGroup] * 2
 
 
-def test_a_sequential_tool_may_handle_the_failure_of_its_task_group():
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("options", [{"max_concurrency": 1}, {"tool": {"sequential": True}}])
+def test_a_tool_may_handle_the_failure_of_its_task_group(options, count):
     async def part():
         raise OSError
 
@@ -498,8 +500,8 @@ def test_a_sequential_tool_may_handle_the_failure_of_its_task_group():
         except ExceptionGroup:
             return n
 
-    results = run_async(executor_of(tool, tool={"sequential": True}), calls("tool", 2))
-    assert [result.value for result in results] == [0, 1]
+    results = run_async(executor_of(tool, **options), calls("tool", count))
+    assert [result.value for result in results] == [*range(count)]
 
 
 @pytest.mark.parametrize("options", [{"max_concurrency": 1}, {"tool": {"sequential": True}}])

@@ -221,9 +221,8 @@ class ToolExecutor:
             await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
         else:
             for job in jobs:
-                before = waiter.cancellations()
-                await self._answer(job, waiter)
-                waiter.pass_on_cancellation(before, job.result.error)
+                if rest := self._start(job, waiter, 0):
+                    await waiter.in_place(rest)
 
     async def _answer(self, job: Job, waiter: Waiter, stage: int = 0) -> None:
         if rest := self._start(job, waiter, stage):

@@ -10,6 +10,8 @@ from contextlib import suppress
 from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING, Any
 
+from toolkit.execution.task_groups import count_false_cancellations
+
 if TYPE_CHECKING:
     from asyncio import Future, Task
 
@@ -59,14 +61,9 @@ class Blocking:
                 return earlier
         return error if self.is_interrupt(error) else None
 
-    def cancellations(self) -> int:
-        """Count the times that the caller has been cancelled."""
-        return 0
-
-    def pass_on_cancellation(self, before: int, error: BaseException | None) -> None:
-        """Raise a cancellation that a tool has swallowed."""
-        if (fresh := self.cancellations() - before) > 0 and fresh > _left_by_task_group(error):
-            raise sys.modules["asyncio"].CancelledError
+    def in_place(self, step: Step) -> Step:
+        """Run a step in the caller's own thread or task."""
+        return step
 
     def stalls_a_loop(self) -> bool:
         """Say whether waiting stops an event loop, which may be the one to run what is waited for."""
@@ -118,21 +115,23 @@ class Awaiting(Blocking):
         is_cancellation = isinstance(error, sys.modules["asyncio"].CancelledError)
         return super().is_interrupt(error) or (is_cancellation and self.cancellations() > 0)
 
+    async def in_place(self, step: Step) -> None:
+        """Afterwards, raise a cancellation that a tool has swallowed."""
+        expected = self.cancellations()
+        if sys.version_info < (3, 13):
+            expected += await count_false_cancellations(step)
+        else:
+            await step
+        if self.cancellations() > expected:
+            raise sys.modules["asyncio"].CancelledError
+
     def cancellations(self) -> int:
+        """Count the times that the caller has been cancelled."""
         task = self._caller or sys.modules["asyncio"].current_task()
         return task.cancelling() if task else 0
 
     def for_batch(self) -> "Blocking":
         return Awaiting(sys.modules["asyncio"].current_task())
-
-
-def _left_by_task_group(error: BaseException | None) -> int:
-    """Before Python 3.13, a `TaskGroup` whose task fails leaves its parent marked as cancelled once."""
-    if sys.version_info >= (3, 13) or not isinstance(error, ExceptionGroup):
-        return 0
-    first = error.exceptions[0]
-    was_cancelled = isinstance(first.__context__, sys.modules["asyncio"].CancelledError)
-    return int(not was_cancelled or isinstance(first, TimeoutError))
 
 
 def _resolve(future: "Future[None]") -> None:
