@@ -15,6 +15,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
+import httpx
 import numpy
 import pandas
 import pytest
@@ -197,6 +198,10 @@ def test_serialize_converts_what_is_still_unknown():
 def test_keys_that_become_equal_lose_no_value():
     red = Enum("Color", {"RED": "red"}).RED
     assert result_of({red: 1, "red": 2}).content == '{"red":1,"red:2":2}'
+
+
+def test_a_repeated_query_parameter_keeps_its_values():
+    assert result_of(httpx.QueryParams("id=1&id=2")).content == '{"id":"1","id:2":"2"}'
 
 
 def test_a_repeated_header_keeps_its_values():

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 from concurrent.futures import ProcessPoolExecutor
 from typing import Annotated
 
@@ -282,8 +283,9 @@ def test_a_number_keeps_its_digits(number):
     arguments = f'{{"v": {number}, "h": ["é", {number}], "body": {{"sums": [{number}]}}}}'
     ToolExecutor(tools.searchable()).execute("call_tool", f'{{"name": "op", "arguments": {arguments}}}')
     ToolExecutor(tools).execute("op", arguments)
+    ToolExecutor(tools).execute("op", json.dumps(arguments))  # encoded twice, so it is repaired
     sent = [(each.url.params["v"], each.headers["h"], each.content.decode()) for each in requests]
-    assert sent == [(number, f'["\\u00e9",{number}]', f'{{"sums":[{number}]}}')] * 2
+    assert sent == [(number, f'["\\u00e9",{number}]', f'{{"sums":[{number}]}}')] * 3
 
 
 def test_a_parameter_gets_a_name_that_every_provider_takes():

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from toolkit.arguments.expectations import shorten
-from toolkit.arguments.parsing import TOO_DEEP, parse_object
+from toolkit.arguments.parsing import TOO_DEEP, exact_json, parse_object
 from toolkit.arguments.repair import MAX_MISTAKES, Repair
 from toolkit.define.contract import Mistake, Path
 from toolkit.errors import InvalidArguments
@@ -18,7 +18,9 @@ def mend(tool: Tool, text: str, *, as_written: bool) -> tuple[dict[str, Any], st
     """Return the validated arguments and their repaired JSON text, or raise `InvalidArguments`."""
     repair = Repair(tool.contract, as_written)
     try:
-        text = to_json(repair.fit(parse_object(text), tool.contract.schema)).decode()
+        fitted = repair.fit(parse_object(text), tool.contract.schema)
+        # A typed tool's Decimals are text by now. Another's numbers may go on to a server, digit for digit.
+        text = to_json(fitted).decode() if tool.contract.is_typed else exact_json(fitted)
     except RecursionError:
         raise InvalidArguments(TOO_DEEP) from None
     mistakes = repair.mistakes

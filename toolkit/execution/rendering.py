@@ -2,7 +2,7 @@
 
 import marshal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -136,8 +136,6 @@ class _Renderer:
             return self._bytes(value)
         if is_dataclass(value) and not isinstance(value, type):
             return {each.name: self._plain(getattr(value, each.name)) for each in fields(value)}
-        if isinstance(value, Mapping):
-            return self._plain(dict(value))
         if (data := tables.as_data(value)) is not value:
             return self._plain(data)
         if isinstance(value, Iterator | range):

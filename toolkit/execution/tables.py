@@ -1,13 +1,16 @@
 """Database rows, NumPy values and pandas objects as plain data, without importing their packages."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
 def as_data(value: Any) -> Any:
     """Return a simpler form of the value, or the value itself where it is none of these."""
     kind = type(value)
+    if isinstance(value, Mapping):  # that of a query or of headers may repeat a key
+        pairs = list(getattr(kind, "multi_items", kind.items)(value))
+        return _row([key for key, _ in pairs], [item for _, item in pairs])
     if (pandas := sys.modules.get("pandas")) and (data := _from_pandas(value, pandas)) is not value:
         return data
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.dtype):
