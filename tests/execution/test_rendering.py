@@ -204,6 +204,14 @@ def test_a_repeated_query_parameter_keeps_its_values():
     assert result_of(httpx.QueryParams("id=1&id=2")).content == '{"id":"1","id:2":"2"}'
 
 
+def test_a_dict_that_lists_only_its_last_values_is_sent_whole():
+    class Query(dict):
+        def items(self):
+            return [(key, values[-1]) for key, values in super().items()]
+
+    assert result_of(Query(id=[1, 2])).content == '{"id":[1,2]}'
+
+
 def test_a_repeated_header_keeps_its_values():
     headers = message_from_string("Via: a\nVia: b\n\n")
     assert result_of(headers).content == '{"Via":"a","Via:2":"b"}'

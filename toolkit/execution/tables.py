@@ -8,6 +8,8 @@ from typing import Any
 def as_data(value: Any) -> Any:
     """Return a simpler form of the value, or the value itself where it is none of these."""
     kind = type(value)
+    if isinstance(value, dict):
+        return dict(value)  # a subclass's `items` may show only part of what it holds, as in Django
     if isinstance(value, Mapping):  # that of a query or of headers may repeat a key
         pairs = list(getattr(kind, "multi_items", kind.items)(value))
         return _row([key for key, _ in pairs], [item for _, item in pairs])
