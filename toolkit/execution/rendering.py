@@ -117,7 +117,7 @@ class _Renderer:
             data: dict[Any, Any] = {}
             for key, item in value.items():
                 name = key if type(key) is str and key.isascii() else self._key(key)
-                data[f"{name}:{len(data) + 1}" if name in data else name] = self._plain(item)
+                tables.add_member(data, name, self._plain(item))
             return data
         if kind is list or kind is tuple:
             return [self._plain(item) for item in value]

@@ -62,8 +62,12 @@ def _index(table: Any) -> dict[str, Any]:
 
 
 def _row(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
-    """A join may give two columns one name, and neither may be lost."""
     row: dict[str, Any] = {}
-    for position, (name, value) in enumerate(zip(names, values, strict=True), 1):
-        row[f"{name}:{position}" if name in row else name] = value
+    for name, value in zip(names, values, strict=True):
+        add_member(row, name, value)
     return row
+
+
+def add_member(members: dict[Any, Any], name: Any, value: Any) -> None:
+    """A join may give two columns one name, and neither may be lost. The later one gets its position."""
+    members[f"{name}:{len(members) + 1}" if name in members else name] = value

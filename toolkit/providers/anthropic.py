@@ -16,9 +16,8 @@ from toolkit.providers.wire import (
     sendable,
 )
 
-RULES = Rules(
-    "anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name="[A-Za-z0-9_.-]{1,64}"
-)
+PARAMETER_NAME = "[A-Za-z0-9_.-]{1,64}"
+RULES = Rules("anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name=PARAMETER_NAME)
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:

@@ -10,10 +10,10 @@ from toolkit.define.contract import Schema
 from toolkit.errors import ToolError
 from toolkit.integrations.openapi.document import Document, get
 from toolkit.integrations.openapi.styles import STYLES, Parameter
+from toolkit.providers.anthropic import PARAMETER_NAME
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_UNFIT = re.compile(r"[^A-Za-z0-9_.-]|.{65}")  # Anthropic rejects a parameter named `$top` or `page[size]`
-_NAME_PART = re.compile(r"[A-Za-z0-9_.-]+")
+_FIT = re.compile(PARAMETER_NAME)  # Anthropic rejects a parameter named `$top` or `page[size]`
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 # OpenAPI says to ignore the first three. The others choose the host, the method or the framing.
 _RESERVED_HEADERS = {
@@ -101,7 +101,7 @@ class Operation:
                 offered.append((fields["name"], location, fields))
         uses = Counter(name for name, _, _ in offered)
         for name, location, fields in offered:
-            key = "_".join(_NAME_PART.findall(name))[:50] if _UNFIT.search(name) else name
+            key = name if _FIT.fullmatch(name) else "_".join(_FIT.findall(name))[:50]
             key = (key or location) if uses[name] == 1 or location == "path" else f"{key}_{location}"
             while key in self._properties or (key != name and key in uses):
                 key += "_"
