@@ -29,14 +29,12 @@ class Batch:
                     break
                 if max_calls is not None:
                     self._ledger.reserve(job, max_calls)  # here, so that the first calls get the runs
-                if alone and not self._waiter.is_async:
-                    await self._answer(job, self._waiter)
+                if alone:
+                    await self._waiter.in_place(self._answer(job, self._waiter))
                 else:
                     work = self._waiter.start(self._answer(job, self._waiter))
                     self._running[work] = job
                     work.add_done_callback(self._ended)
-                    if alone:
-                        await self._until_at_most(0)
             await self._until_at_most(0)
         except BaseException:
             await self._abandon()
