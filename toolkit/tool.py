@@ -8,9 +8,9 @@ from typing import Any, TypedDict, Unpack
 from pydantic_core import to_jsonable_python
 
 from toolkit.context import ToolContext
+from toolkit.define.composed import shape_of
 from toolkit.define.contract import Contract, Schema
 from toolkit.define.names import NAME_PATTERN, fit_names, is_name
-from toolkit.define.shapes import shape_of
 from toolkit.define.signatures import Reading
 from toolkit.define.targets import Runner, location_of, read_target
 from toolkit.define.typed import Field, TypedContract

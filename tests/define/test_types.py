@@ -1,4 +1,7 @@
 import dataclasses
+import json
+import re
+import subprocess
 import sys
 import typing
 from collections import deque
@@ -23,13 +26,13 @@ from pydantic import (
     IPvAnyNetwork,
     JsonValue,
     RootModel,
-    TypeAdapter,
     create_model,
 )
 
 from tests.tools import echo_of, executor_of, received, schema_of, send
 from toolkit import ToolDefinitionError
-from toolkit.define.core import core_schema_of
+from toolkit.define.composed import shape_of
+from toolkit.define.derived import derive
 
 T = TypeVar("T")
 
@@ -281,9 +284,46 @@ def test_type_statements():
     assert not send(scope["Size"], '"l"').ok
 
 
-@pytest.mark.parametrize("hint", [int, list, dict[str, Any], tuple[int, str], list[Literal["a", 1]] | None])
-def test_stopping_pydantic_early_gives_the_same_core_schema(hint):
-    assert core_schema_of(hint) == TypeAdapter(hint).core_schema
+PARTS = [
+    str,
+    int,
+    float,
+    bool,
+    Any,
+    list,
+    dict,
+    date,
+    Decimal,
+    Color,
+    Level,
+    Seat,
+    Point,
+    JsonValue,
+    str | int,
+]
+PARTS += [Literal["a"], Literal["a", "b"], Literal[1, 2], Literal[True], Literal["a", 1, None], float | bool]
+PARTS += [Annotated[int | None, Field(description="Any.")], Seat | Point, tuple[int, str], dict[int, str]]
+
+
+@pytest.mark.parametrize("part", PARTS, ids=str)
+def test_a_shape_put_together_is_the_one_that_pydantic_gives_for_the_whole(part):
+    for hint in (part, part | None, list[part], dict[str, part], list[dict[str, part | None]] | None):
+        ours, whole = shape_of(hint), derive(hint, "")
+        assert json.dumps(ours.schema) == json.dumps(whole.schema)
+        assert (ours.doubts, ours.definitions) == (whole.doubts, whole.definitions)
+        # pydantic makes new hook functions each time, which differ only in their addresses.
+        assert len({re.sub(" at 0x\\w+", "", repr(shape.core)) for shape in (ours, whole)}) == 1
+
+
+def test_tools_of_built_in_types_load_only_the_core_of_pydantic():
+    program = """if True:
+        import sys, typing, toolkit
+        def pick(size: typing.Literal["s", "m"], tags: list[str] | None = None):
+            "Picks.\\n\\nArgs:\\n  size: Which.\\n  tags: Any."
+        assert toolkit.ToolExecutor(toolkit.ToolRegistry([pick])).execute("pick", {"size": "s"}).ok
+        assert "pydantic" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_model_that_prefers_its_output_schema_shows_what_it_accepts():

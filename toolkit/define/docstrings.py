@@ -7,6 +7,7 @@ It reads the other styles, for the hint that goes with their refusal.
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import is_dataclass
 from typing import NamedTuple
 
 from toolkit.define.entries import Entry, EntryReader, entry_of
@@ -60,6 +61,13 @@ def read_docstring(text: str | None, names: Collection[str], tool: str) -> Docst
 def read_attributes(text: str | None, names: Collection[str], owner: str) -> Docstring:
     """Read the raw `__doc__` of a class whose fields are `names`. What fits no field stays in the prose."""
     return _Reader(text or "", names, _ATTRIBUTES, f"class '{owner}'").read()
+
+
+def own_docstring(cls: type) -> str | None:
+    """Return what the author wrote on this class: not a base's text, nor one that `dataclass` made up."""
+    text: str | None = vars(cls).get("__doc__")
+    made_up = text and (is_dataclass(cls) or issubclass(cls, tuple)) and text.startswith(f"{cls.__name__}(")
+    return None if made_up else text
 
 
 def clean_prose(text: str | None) -> str:

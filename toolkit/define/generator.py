@@ -1,25 +1,17 @@
 """pydantic's JSON Schema generator, corrected where it would promise what the validator does not accept."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import is_dataclass
 from typing import Any, get_origin
 from weakref import proxy
 
 from pydantic.json_schema import GenerateJsonSchema
 
 from toolkit.define.contract import DECIMAL_TEXT, SCALARS, Schema
-from toolkit.define.docstrings import read_attributes
+from toolkit.define.docstrings import own_docstring, read_attributes
+from toolkit.define.shapes import UnfitType
 
-
-class UnfitType(TypeError):
-    """A type that a model's JSON cannot fill. The message says why."""
-
-
-def own_docstring(cls: type) -> str | None:
-    """Return what the author wrote on this class: not a base's text, nor one that `dataclass` made up."""
-    text: str | None = vars(cls).get("__doc__")
-    made_up = text and (is_dataclass(cls) or issubclass(cls, tuple)) and text.startswith(f"{cls.__name__}(")
-    return None if made_up else text
+_PATHS_AND_IDS = re.compile(r"[^.\[\],]*\.|:[^\[\],]*")  # in a core reference, as "shop.Box:94[int]"
 
 
 class _Methods(dict[str, Any]):
@@ -29,7 +21,7 @@ class _Methods(dict[str, Any]):
         self._generator = proxy(generator)
 
     def __missing__(self, kind: str) -> Any:
-        return getattr(self._generator, f"{kind.replace('-', '_')}_schema")
+        return getattr(self._generator, kind.replace("-", "_") + "_schema")
 
 
 class Generator(GenerateJsonSchema):
@@ -40,20 +32,29 @@ class Generator(GenerateJsonSchema):
     def __init__(self) -> None:
         super().__init__()
         self.features: set[str] = set()
+        self._names: dict[Any, str] = {}
 
     def build_schema_type_to_method(self) -> Any:
-        return _Methods(self)
+        self._methods = _Methods(self)
+        return self._methods
 
     def generate_inner(self, schema: Any) -> Schema:
-        self.features.add(schema["type"])
+        kind = schema["type"]
+        self.features.add(kind)
         if schema.get("validate_default") or (
             "config" in schema and schema["config"].get("validate_default")
         ):
             self.features.add("validated-default")
-        return super().generate_inner(schema)
+        if "ref" in schema or schema.get("metadata"):
+            return super().generate_inner(schema)
+        result: Schema = self._methods[kind](schema)  # there is no hook to call, and no definition to keep
+        return result
 
-    def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
-        return value
+    def get_defs_ref(self, core_mode_ref: Any) -> Any:
+        """Give a definition its short name at once. pydantic would rename them all in a second pass."""
+        name = self.normalize_name(_PATHS_AND_IDS.sub("", core_mode_ref[0]))
+        name = f"{name}-{len(self._names)}" if name in self._names.values() else name
+        return self._names.setdefault(core_mode_ref, name)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -103,7 +104,7 @@ class Generator(GenerateJsonSchema):
         if "enum" in keys and keys.get("type") != "string":
             raise UnfitType("a Literal that is a dict's key must hold strings")
         values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
-        result = {"type": "object", "propertyNames": keys, "additionalProperties": values or True}
+        result = {"type": "object", "propertyNames": keys, "additionalProperties": values}
         self.update_with_validations(result, schema, self.ValidationsMapping.object)
         return result
 

@@ -7,11 +7,10 @@ from inspect import Parameter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-import pydantic
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-from toolkit.define.generator import UnfitType
-from toolkit.define.shapes import Shape, shape_of
+from toolkit.define.composed import shape_of
+from toolkit.define.shapes import Shape, UnfitType
 from toolkit.define.typed import Field
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def is_any(shape: Shape) -> bool:
 
 
 def _is_field(value: object) -> bool:
-    """Whoever has made a `Field` has imported its module, which would add a tenth to a cold start."""
+    """Whoever has made a `Field` has imported its module, which many programs never need."""
     module = sys.modules.get("pydantic.fields")
     return module is not None and isinstance(value, module.FieldInfo)
 
@@ -66,7 +65,7 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
         if _is_field(each):
             constraints += each.metadata
             if kept := {name: getattr(each, name) for name in _KEPT_SETTINGS if getattr(each, name)}:
-                constraints.append(pydantic.Field(**kept))
+                constraints.append(sys.modules["pydantic.fields"].Field(**kept))
         else:
             constraints.append(each)
     settings = [each for each in metadata if _is_field(each)]
@@ -92,7 +91,7 @@ def _fresh(value: Any) -> dict[str, Any]:
 
 def _validated(default: dict[str, Any], shape: Shape) -> dict[str, Any]:
     """pydantic's own `validate_default` would hold a Python value to the rules of strict JSON."""
-    validate = SchemaValidator(core_schema.definitions_schema(shape.core, shape.core_definitions))
+    validate = SchemaValidator(core_schema.definitions_schema(shape.core, [*shape.core_definitions]))
     make = default.get("default_factory") or (lambda: deepcopy(default["default"]))
     if "default" in default:
         try:

@@ -6,12 +6,10 @@ from functools import partial
 from inspect import Parameter
 from typing import Any
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
 from toolkit.base import ToolBase
-from toolkit.define.docstrings import clean_prose, read_docstring
-from toolkit.define.generator import UnfitType, own_docstring
+from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Scope, is_context, parameters_of, signature_of
 from toolkit.define.parameters import is_any, read_field
 from toolkit.define.targets import Runner, Target, is_async, owner_of
@@ -133,9 +131,9 @@ class Reading:
     def _read_field(self, parameter: Parameter, hint: Any, description: str) -> Field | None:
         try:
             field = read_field(parameter, hint, description)
-        except (NameError, PydanticUndefinedAnnotation) as error:
+        except NameError as error:
             self._refuse_unresolved(parameter.name, error)
-        except (UnfitType, PydanticUserError, SchemaError, TypeError, ValueError, KeyError) as error:
+        except (SchemaError, TypeError, ValueError, KeyError) as error:
             reason = _first_line(error).partition(" Set `arbitrary_types_allowed")[0].rstrip(".")
             self._refuse_parameter(
                 parameter.name, f"has a type that JSON cannot carry: {reason}", _JSON_TYPES

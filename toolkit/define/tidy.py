@@ -5,8 +5,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
-from toolkit.define.generator import UnfitType
+from toolkit.define.generator import Generator
 from toolkit.define.outline import subschemas
+from toolkit.define.shapes import UnfitType, can_show
 
 MAX_PARTS = 20_000
 _REF = "#/$defs/"
@@ -22,64 +23,83 @@ _RENAMED = {
     "multiple_of": "multipleOf",
     "oneOf": "anyOf",
 }
-
-
-def can_show(default: Any) -> bool:
-    """Say whether a default is worth its tokens and is JSON, which has no NaN or infinity."""
-    if isinstance(default, float | list | dict):
-        return to_json(default) == to_json(default, inf_nan_mode="null")
-    return default is not None
+_NOISE = ("title", "discriminator")
+_SPECIAL = {"$ref", "default", "description", *_NOISE, *_HOLDS_ONE, *_HOLDS_LIST, *_HOLDS_MAP, *_RENAMED}
 
 
 class Tidier:
     """Inlines all definitions but the recursive ones, whose names get `suffix`, and drops the noise."""
 
-    def __init__(self, schema: Schema, suffix: str) -> None:
-        self._definitions: dict[str, Schema] = schema.pop("$defs", {})
-        self._uses = {name: _references(definition) for name, definition in self._definitions.items()}
-        self._kept = {name: name + suffix for name in self._definitions if self._is_recursive(name)}
-        self._parts = 0
+    def __init__(self, generator: Generator, core: Any, suffix: str) -> None:
+        self.parts: list[Schema] = []  # the schema, its definitions, and all the schemas within them
+        self.definitions: dict[str, Schema] = {}
+        self._generator = generator
+        self._suffix = suffix
+        self._uses: dict[str, set[str]] = {}
         self._tagged: list[tuple[str, str]] = []  # definitions that must require a tag, once they are tidy
-        self.schema = self._tidy(schema)
-        self.definitions = {new: self._tidy(self._definitions[old]) for old, new in self._kept.items()}
+        self.schema = self._tidy(generator.generate_inner(core))
         for name, tag in self._tagged:
             self._require_tag(self.definitions[name], tag)
 
-    def _is_recursive(self, name: str) -> bool:
+    def _follow(self, reference: Any) -> Schema:
+        """Return a definition to put in a reference's place, or else the new reference."""
+        definition = self._definition(reference)
+        if not self._is_recursive(reference):
+            return self._tidy(definition)  # type: ignore[no-any-return]
+        name = reference.removeprefix(_REF) + self._suffix
+        if name not in self.definitions:
+            self.definitions[name] = {}  # taken first, since it holds itself
+            self.definitions[name] = self._tidy(definition)
+        return {"$ref": _REF + name}
+
+    def _definition(self, reference: Any) -> Schema:
+        if (definition := self._generator.get_schema_from_definitions(reference)) is None:
+            raise UnfitType(f"its schema refers to {reference!r}, which is not part of it")
+        return definition
+
+    def _is_recursive(self, reference: str) -> bool:
         reached: set[str] = set()
-        edge = self._uses[name]
+        edge = self._references(reference) if "definition-ref" in self._generator.features else set()
         while edge := edge - reached:
             reached |= edge
-            edge = {further for each in edge for further in self._uses[each]}
-        return name in reached
+            edge = {further for each in edge for further in self._references(each)}
+        return reference in reached
+
+    def _references(self, reference: str) -> set[str]:
+        if reference not in self._uses:
+            parts = subschemas(self._definition(reference))
+            self._uses[reference] = {part["$ref"] for part in parts if "$ref" in part}
+        return self._uses[reference]
 
     def _tidy(self, schema: Any) -> Any:
         if not isinstance(schema, dict):
             return schema
-        self._parts += 1
-        if self._parts > MAX_PARTS:
+        if len(self.parts) >= MAX_PARTS:
             raise UnfitType(f"its schema would have more than {MAX_PARTS} parts")
         result: Schema = {}
         for written, value in schema.items():
-            keyword = _RENAMED.get(str(written), str(written))
+            if written not in _SPECIAL:
+                result[str(written)] = value
+                continue
+            keyword: str = _RENAMED.get(written) or written
             if keyword == "$ref":
-                name = value.removeprefix(_REF)
-                kept = self._kept.get(name)
-                result = ({"$ref": _REF + kept} if kept else self._tidy(self._definitions[name])) | result
+                result = self._follow(value) | result
             elif keyword in _HOLDS_ONE:
                 result[keyword] = self._tidy(value)
             elif keyword in _HOLDS_LIST:
                 result[keyword] = [self._tidy(part) for part in value]
             elif keyword in _HOLDS_MAP:
                 result[keyword] = {name: self._tidy(part) for name, part in value.items()}
-            elif written in _RENAMED and not isinstance(value, int | float):
-                continue
-            elif _says_something(keyword, value):
+            elif isinstance(value, int | float) if written in _RENAMED else _says_something(keyword, value):
                 result[keyword] = value
+        if result.get("additionalProperties") == {}:
+            result["additionalProperties"] = True
         if isinstance(tagging := schema.get("discriminator"), dict):
             self._require_tag(result, tagging["propertyName"])
         if "propertyNames" in result and (names := _as_keys(result.pop("propertyNames"))):
             result["propertyNames"] = names
+            self.parts.append(names)
+        self.parts.append(result)
         return result
 
     def _require_tag(self, schema: Schema, tag: str) -> None:
@@ -92,14 +112,10 @@ class Tidier:
             schema["required"] = [tag, *schema.get("required", ())]
 
 
-def _references(schema: Schema) -> set[str]:
-    return {part["$ref"].removeprefix(_REF) for part in subschemas(schema) if "$ref" in part}
-
-
 def _says_something(keyword: str, value: Any) -> bool:
     if keyword == "default":
         return can_show(value)
-    return keyword not in ("title", "discriminator") and (keyword, value) != ("description", "")
+    return keyword not in _NOISE and (keyword, value) != ("description", "")
 
 
 def _as_keys(schema: Schema) -> Schema:

@@ -12,9 +12,9 @@ from pydantic_core import (
     to_jsonable_python,
 )
 
+from toolkit.define.composed import shape_of
 from toolkit.define.contract import SCALARS, Contract, Mistake, Path, Schema, finder, repeats_a_key
-from toolkit.define.shapes import Shape, shape_of
-from toolkit.define.tidy import can_show
+from toolkit.define.shapes import Shape, can_show
 
 # With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
 _LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain", "validated-default"})
@@ -42,9 +42,9 @@ class TypedContract(Contract):
         definitions: dict[str, Schema] = {}
         for position, field in enumerate(fields, 1):
             shape = field.shape
-            if definitions and any(definitions.get(name, it) != it for name, it in shape.definitions.items()):
+            if definitions and any(definitions.get(name, it) != it for name, it in shape.definitions):
                 shape = shape_of(field.hint, f"_{position}")  # another class of the same name came first
-            definitions |= shape.definitions
+            definitions.update(shape.definitions)
             properties[field.key] = shape.schema | {"description": field.description} | _shown(field.default)
         required = [field.key for field in fields if not field.default]
         self.schema = {
