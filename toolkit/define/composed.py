@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from toolkit.define.contract import SCALARS, Schema
-from toolkit.define.shapes import Shape, doubts_in
+from toolkit.define.shapes import Shape, doubts_in, or_null
 
 _NAMES = {  # in a core schema, and in JSON Schema
     str: ("str", "string"),
@@ -17,7 +17,6 @@ _NAMES = {  # in a core schema, and in JSON Schema
     bool: ("bool", "boolean"),
     NoneType: ("none", "null"),
 }
-_NULL = {"type": "null"}
 
 
 def shape_of(hint: Any, suffix: str = "") -> Shape:
@@ -88,9 +87,7 @@ def _either(shapes: list[Shape]) -> Shape:
 
 
 def _nullable(inner: Shape) -> Shape:
-    branches = inner.schema["anyOf"] if inner.schema.keys() == {"anyOf"} else [inner.schema]
-    schema = inner.schema if _NULL in branches else {"anyOf": [*branches, _NULL]}
-    return _around(inner, {"type": "nullable", "schema": inner.core}, schema)
+    return _around(inner, {"type": "nullable", "schema": inner.core}, or_null(inner.schema))
 
 
 def _around(inner: Shape, core: Any, schema: Schema) -> Shape:

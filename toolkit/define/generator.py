@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, get_origin
 from weakref import proxy
 
@@ -9,9 +10,15 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from toolkit.define.contract import DECIMAL_TEXT, SCALARS, Schema
 from toolkit.define.docstrings import own_docstring, read_attributes
-from toolkit.define.shapes import UnfitType
+from toolkit.define.shapes import UnfitType, or_null
 
+_FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
 _PATHS_AND_IDS = re.compile(r"[^.\[\],]*\.|:[^\[\],]*")  # in a core reference, as "shop.Box:94[int]"
+
+
+@cache
+def _method_for(kind: str) -> str:
+    return kind.replace("-", "_") + "_schema"
 
 
 class _Methods(dict[str, Any]):
@@ -21,7 +28,7 @@ class _Methods(dict[str, Any]):
         self._generator = proxy(generator)
 
     def __missing__(self, kind: str) -> Any:
-        return getattr(self._generator, kind.replace("-", "_") + "_schema")
+        return getattr(self._generator, _method_for(kind))
 
 
 class Generator(GenerateJsonSchema):
@@ -35,8 +42,7 @@ class Generator(GenerateJsonSchema):
         self._names: dict[Any, str] = {}
 
     def build_schema_type_to_method(self) -> Any:
-        self._methods = _Methods(self)
-        return self._methods
+        return _Methods(self)
 
     def generate_inner(self, schema: Any) -> Schema:
         kind = schema["type"]
@@ -45,10 +51,16 @@ class Generator(GenerateJsonSchema):
             "config" in schema and schema["config"].get("validate_default")
         ):
             self.features.add("validated-default")
-        if "ref" in schema or schema.get("metadata"):
+        hooks = schema.get("metadata", ())
+        if "ref" in schema or len(hooks) > (_FIXED_KEYWORDS in hooks):
             return super().generate_inner(schema)
-        result: Schema = self._methods[kind](schema)  # there is no hook to call, and no definition to keep
-        return result
+        result: Schema = getattr(self, _method_for(kind))(
+            schema
+        )  # nothing to call, and no definition to keep
+        return result | hooks[_FIXED_KEYWORDS] if hooks else result
+
+    def nullable_schema(self, schema: Any) -> Schema:
+        return or_null(self.generate_inner(schema["schema"]))
 
     def get_defs_ref(self, core_mode_ref: Any) -> Any:
         """Give a definition its short name at once. pydantic would rename them all in a second pass."""

@@ -43,7 +43,7 @@ def split_lines(text: str) -> list[Line]:
     first, *rest = text.expandtabs().rstrip().splitlines() or [""]
     if not rest:
         return [(0, first.strip())]
-    lines = [(len(line) - len(line.lstrip()), line.strip()) for line in rest]
+    lines = [(len(line) - len(text := line.lstrip()), text.rstrip()) for line in rest]
     margin = _margin(lines)
     return [(0, first.strip())] + [(depth - margin, text) for depth, text in lines]
 
@@ -61,6 +61,8 @@ def next_text(lines: list[Line], at: int) -> int:
 
 def join_verbatim(lines: list[Line]) -> str:
     """Join lines, keeping their indentation relative to the shallowest."""
+    if len(lines) == 1:
+        return lines[0][1]
     margin = _margin(lines)
     return "\n".join([text and " " * (depth - margin) + text for depth, text in lines]).strip("\n")
 

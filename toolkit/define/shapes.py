@@ -50,8 +50,14 @@ def doubts_in(parts: list[Schema]) -> frozenset[str]:
     return frozenset(doubts)
 
 
+def or_null(schema: Schema) -> Schema:
+    null = {"type": "null"}
+    branches = schema["anyOf"] if "anyOf" in schema and len(schema) == 1 else [schema]
+    return schema if null in branches else {"anyOf": [*branches, null]}
+
+
 def can_show(default: Any) -> bool:
     """Say whether a default is worth its tokens and is JSON, which has no NaN or infinity."""
-    if isinstance(default, float | list | dict):
+    if isinstance(default, (float, list, dict)):
         return to_json(default) == to_json(default, inf_nan_mode="null")
     return default is not None
