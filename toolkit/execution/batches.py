@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
 
 from toolkit.execution.job import Job
 from toolkit.execution.limits import Ledger
 from toolkit.execution.waiters import Step, Waiter
-from toolkit.execution.workers import Work
+from toolkit.execution.work import Work
 
 
 class Batch:
@@ -24,7 +23,8 @@ class Batch:
         try:
             for job in jobs:
                 alone = job.can_run and job.tool.sequential
-                await self._until_at_most(0 if alone else max_concurrency - 1)
+                if alone or len(self._running) >= max_concurrency:
+                    await self._until_at_most(0 if alone else max_concurrency - 1)
                 if self._error is not None:
                     break
                 if max_calls is not None:
@@ -34,7 +34,7 @@ class Batch:
                 else:
                     work = self._waiter.start(self._answer(job, self._waiter))
                     self._running[work] = job
-                    work.add_done_callback(self._ended)
+                    work.when_done(self._ended)
             await self._until_at_most(0)
         except BaseException:
             await self._abandon()
@@ -45,7 +45,7 @@ class Batch:
         if self._error is not None:  # a handler rethrew, and the calls that were running have now ended
             raise self._error
 
-    def _ended(self, work: Any) -> None:
+    def _ended(self, work: Work) -> None:
         with self._lock:
             del self._running[work]
             if self._error is None or isinstance(work.error, KeyboardInterrupt):

@@ -1,14 +1,12 @@
 """One call on its way through the executor."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from toolkit.context import ToolContext
+from toolkit.execution.work import Work
 from toolkit.messages import ToolResult
 from toolkit.tool import Tool
-
-if TYPE_CHECKING:
-    from toolkit.execution.workers import Work
 
 OnProgress = Callable[[ToolContext[Any], str, float | None, float | None], object]
 _NO_ARGUMENTS: dict[str, Any] = {}  # only ever copied
@@ -22,7 +20,7 @@ class Job(ToolContext[Any]):
     result: ToolResult
     obstacle: BaseException | None  # why the tool must not run
     guarded: bool  # it is valid, and may need approval
-    work: "Work | None" = None  # what runs for it in another thread or task
+    work: Work | None = None  # what runs for it in another thread or task
     reserved = False  # it holds one of `max_calls`, and has not yet used it
     abandoned = False  # its caller has been interrupted
 

@@ -6,15 +6,12 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from threading import Lock
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from toolkit.errors import CallRefused
 from toolkit.execution.job import Job
 from toolkit.execution.store import ApprovalStore
 from toolkit.execution.waiters import Waiter
-
-if TYPE_CHECKING:
-    from toolkit.execution.workers import Work
+from toolkit.execution.work import Work
 
 PATIENCE_SECONDS = 10.0  # for a call with no timeout, where the one before it may never end
 _turns_held: ContextVar[tuple["Ledger", ...]] = ContextVar("toolkit_turns_held", default=())
@@ -23,7 +20,7 @@ _turns_held: ContextVar[tuple["Ledger", ...]] = ContextVar("toolkit_turns_held",
 class Ledger:
     _runs = 0
     _store: ApprovalStore | None = None
-    _stragglers: tuple["Work", ...] = ()  # sequential calls that have had their answer, and still run
+    _stragglers: tuple[Work, ...] = ()  # sequential calls that have had their answer, and still run
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -76,8 +73,6 @@ class Ledger:
     @asynccontextmanager
     async def turn(self, job: Job, waiter: Waiter, timeout: float | None) -> AsyncIterator[None]:
         """Queue behind the earlier sequential calls, of any thread or loop."""
-        from toolkit.execution.workers import Work
-
         # Calls made by the tool whose turn it is get their own queue, or they would wait for their maker.
         held = _turns_held.get()
         depth, mine = held.count(self), Work()
@@ -97,9 +92,9 @@ class Ledger:
             _turns_held.reset(token)
             with self._lock:
                 self._stragglers = tuple(
-                    work for work in (*self._stragglers, job.work) if work and not work.done()
+                    work for work in (*self._stragglers, job.work) if work and not work.done
                 )
             if earlier:
-                earlier.add_done_callback(lambda _: mine.end())  # still in order, if it gave up waiting
+                earlier.when_done(lambda _: mine.end())  # still in order, if it gave up waiting
             else:
                 mine.end()

@@ -18,18 +18,17 @@ from toolkit.define.targets import Runner
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.job import Job
 from toolkit.execution.lazy import finish, is_async_value, read_generator
-from toolkit.execution.workers import Work, in_task, in_thread
+from toolkit.execution.work import Work
+from toolkit.execution.workers import Task, in_thread
 
 Outcome = tuple[Any, BaseException | None]
 Dumps = Callable[[Any], bytes]
 
 
 def in_pool(pool: Executor, job: Job, limit: int) -> Work:
-    work = Work()
-
-    def arrive(future: "Future[Any]") -> None:
+    def arrive(fetch: Callable[[], Any]) -> None:
         try:
-            outcome = future.outcome() if isinstance(future, Work) else future.result()
+            outcome = fetch()
             outcome = pickle.loads(outcome) if isinstance(outcome, bytes) else outcome
         except BaseException as cause:
             lost = OutcomeUnknown(
@@ -39,17 +38,18 @@ def in_pool(pool: Executor, job: Job, limit: int) -> Work:
             outcome = None, lost
         work.end(*outcome)
 
-    future: Future[Any]
     if any(cls.__module__ == "distributed.cfexecutor" for cls in type(pool).__mro__):
         ticket = _Ticket(pool)
-        future, work.stop = in_thread(ticket.send, job, limit), lambda: in_thread(ticket.withdraw)
+        work = Work(stop=lambda: in_thread(ticket.withdraw))
+        in_thread(arrive, lambda: ticket.send(job, limit))
+        return work
+    future: Future[Any]
+    if isinstance(pool, ThreadPoolExecutor):
+        future = pool.submit(copy_context().run, _run, job.tool.runner, job._arguments, job, limit)
     else:
-        if isinstance(pool, ThreadPoolExecutor):
-            future = pool.submit(copy_context().run, _run, job.tool.runner, job._arguments, job, limit)
-        else:
-            future = pool.submit(_run_packed, _pack(job, limit, pickle.dumps), pickle.dumps)
-        work.stop = future.cancel
-    future.add_done_callback(arrive)
+        future = pool.submit(_run_packed, _pack(job, limit, pickle.dumps), pickle.dumps)
+    work = Work(stop=future.cancel)
+    future.add_done_callback(lambda _: arrive(future.result))
     return work
 
 
@@ -57,7 +57,7 @@ def _run(runner: Runner, arguments: dict[str, Any], context: ToolContext[Any] | 
     try:
         value = runner.call(arguments, context)
         if is_async_value(value):
-            value = in_task(finish(value, limit), None).outcome()
+            value = Task(finish(value, limit)).outcome()
         return read_generator(value, limit), None
     except BaseException as error:
         return None, error

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from time import monotonic
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from toolkit.define.targets import is_async
 from toolkit.errors import ToolTimeout
@@ -12,10 +12,9 @@ from toolkit.execution.lazy import finish, is_async_value, is_lazy, read_generat
 from toolkit.execution.rendering import Serialize
 from toolkit.execution.results import succeeded
 from toolkit.execution.waiters import Waiter
+from toolkit.execution.work import Work
+from toolkit.execution.workers import in_thread
 from toolkit.messages import ToolResult
-
-if TYPE_CHECKING:
-    from toolkit.execution.workers import Work
 
 _UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
 
@@ -30,7 +29,6 @@ async def run_apart(
     job: Job, waiter: Waiter, limit: int, serialize: Serialize | None, timeout: float | None, pool: Any
 ) -> Any:
     """Run a tool that needs a thread, a task or a pool. Return its value, or that `Rendered`."""
-    from toolkit.execution.workers import in_thread
 
     def call_and_render() -> Any:
         """A generator or a cursor in the value is the tool's own work, and may be tied to its thread."""
@@ -63,8 +61,6 @@ async def ask(function: Callable[..., Any], *arguments: Any, waiter: Waiter, qui
     """Call a hook, sync or async. Unless it is quick, a sync one is kept off the caller's event loop."""
     watch = _Watch(Job("", None, None, None), waiter, None)
     if waiter.is_async and not quick and not is_async(function):
-        from toolkit.execution.workers import in_thread
-
         value = await watch.over(in_thread(function, *arguments))
     else:
         value = function(*arguments)
@@ -86,10 +82,10 @@ class _Watch:
             return finish(value, limit)
         work = self._waiter.start_task(finish(value, limit))
         if type(value) is CoroutineType:
-            work.add_done_callback(lambda _: value.close())  # it may be cancelled before its first step
+            work.when_done(lambda _: value.close())  # it may be cancelled before its first step
         return self.over(work)
 
-    async def over(self, work: "Work") -> Any:
+    async def over(self, work: Work) -> Any:
         job, waiter, timeout = self._job, self._waiter, self._timeout
         job.work = work
         try:

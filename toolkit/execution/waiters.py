@@ -1,21 +1,20 @@
 """The executor's logic is written once, as coroutines. Sync and async callers differ only in how it waits.
 
 `Blocking` never suspends, so `run_now` takes such a coroutine to its end with no event loop.
-Threads and asyncio are imported on first use, since a lone call needs neither.
+asyncio is never imported here: a caller who awaits has done so, and any other does not need it.
 """
 
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING, Any
 
+from toolkit.execution import workers
 from toolkit.execution.task_groups import count_false_cancellations
+from toolkit.execution.work import Work
 
 if TYPE_CHECKING:
     from asyncio import Future, Task
-
-    from toolkit.execution.workers import Work
 
 Step = Coroutine[Any, Any, Any]
 
@@ -28,23 +27,17 @@ def run_now(step: Step) -> None:
 class Blocking:
     is_async = False
 
-    def start(self, step: Step) -> "Work":
+    def start(self, step: Step) -> Work:
         """Run a step of the executor's own logic beside the caller."""
-        from toolkit.execution.workers import in_thread
+        return workers.in_thread(run_now, step)
 
-        return in_thread(run_now, step)
-
-    def start_task(self, step: Step) -> "Work":
+    def start_task(self, step: Step) -> Work:
         """Run a user's coroutine beside the caller."""
-        from toolkit.execution.workers import in_task
+        return workers.Task(step)
 
-        return in_task(step, None)
-
-    async def wait(self, work: "Work", timeout: float | None = None) -> bool:
+    async def wait(self, work: Work, timeout: float | None = None) -> bool:
         """Wait until the work has ended or the time is up, and say whether it has ended."""
-        with suppress(TimeoutError):
-            work.result(timeout if timeout is None else min(timeout, TIMEOUT_MAX))
-        return work.done()
+        return work.wait(timeout)
 
     def is_interrupt(self, error: BaseException) -> bool:
         """Say whether an exception is the caller's own wish to stop, which always propagates."""
@@ -68,7 +61,7 @@ class Blocking:
     def stalls_a_loop(self) -> bool:
         """Say whether waiting stops an event loop, which may be the one to run what is waited for."""
         with suppress(KeyError, RuntimeError):
-            return not self.is_async and bool(sys.modules["asyncio"].get_running_loop())
+            return not self.is_async and bool(_running_loop())
         return False
 
     def for_batch(self) -> "Blocking":
@@ -81,35 +74,30 @@ class Awaiting(Blocking):
     def __init__(self, caller: "Task[Any] | None" = None) -> None:
         self._caller = caller
 
-    def start(self, step: Step) -> "Work":
-        from asyncio import get_running_loop
-
-        from toolkit.execution.workers import in_task
-
-        return in_task(step, get_running_loop())
+    def start(self, step: Step) -> Work:
+        return workers.Task(step, self._caller.get_loop() if self._caller else _running_loop())
 
     start_task = start
 
-    async def wait(self, work: "Work", timeout: float | None = None) -> bool:
-        from asyncio import get_running_loop
-
-        if work.done():
+    async def wait(self, work: Work, timeout: float | None = None) -> bool:
+        if work.done:
             return True
-        loop = get_running_loop()
+        loop = _running_loop()
         woken = loop.create_future()
 
         def wake(work: object) -> None:
             if not woken.done():
-                loop.call_soon_threadsafe(_resolve, woken)
+                with suppress(RuntimeError):  # the loop has been closed
+                    loop.call_soon_threadsafe(_resolve, woken)
 
-        work.add_done_callback(wake)
+        work.when_done(wake)
         timer = None if timeout is None else loop.call_later(timeout, _resolve, woken)
         try:
             await woken
         finally:
             if timer:
                 timer.cancel()
-        return work.done()
+        return work.done
 
     def is_interrupt(self, error: BaseException) -> bool:
         is_cancellation = isinstance(error, sys.modules["asyncio"].CancelledError)
@@ -132,6 +120,10 @@ class Awaiting(Blocking):
 
     def for_batch(self) -> "Blocking":
         return Awaiting(sys.modules["asyncio"].current_task())
+
+
+def _running_loop() -> Any:
+    return sys.modules["asyncio"].get_running_loop()
 
 
 def _resolve(future: "Future[None]") -> None:

@@ -3,42 +3,18 @@
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING, Any
+
+from toolkit.execution.work import Work
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _IDLE_SECONDS = 1.0
 _STALL_SECONDS = 0.08
-
-
-class Work(Future[Any]):
-    """Done once the work has really ended, which for a thread may be long after its timeout."""
-
-    is_task = False
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.set_running_or_notify_cancel()  # so that a waiter who gives up cannot mark it done
-        self.error: BaseException | None = None
-        self.stop: Callable[[], object] = lambda: None
-
-    def end(self, value: Any = None, error: BaseException | None = None) -> None:
-        # Kept beside the result, since asyncio would act on a future's own CancelledError or SystemExit.
-        self.error = error
-        self.stop = lambda: None
-        self.set_result(value)
-
-    def outcome(self) -> Any:
-        """Block until the work has ended, then return its value or raise its error."""
-        value = self.result()
-        if self.error is not None:
-            raise self.error
-        return value
 
 
 class _Threads:
@@ -93,44 +69,54 @@ def in_thread(function: Callable[..., Any], *arguments: Any) -> Work:
     return work
 
 
-def in_task(coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None") -> Work:
-    """Start a coroutine with the caller's context variables, on its loop or else on a shared one."""
-    work, context = Work(), copy_context()
-    work.is_task = True
-    tasks = []
+class Task(Work):
+    """Runs a coroutine with the caller's context variables, on its loop or else on a shared one."""
 
-    async def run() -> None:
+    is_task = True
+    _task: Any = None
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None" = None) -> None:
+        super().__init__()
+        self._coroutine = coroutine
+        self._is_shared = loop is None
+        context = copy_context()
+        if loop is None:
+            depth, self._loop = _shared_loop(_loop_depth.get())
+            context.run(_loop_depth.set, depth + 1)
+            self._loop.call_soon_threadsafe(self._start, context)
+        else:
+            self._loop = loop
+            self._start(context)
+
+    def stop(self) -> None:
+        if not self.done:
+            if self._is_shared:
+                _threads.unanswered.setdefault(self._loop, monotonic())
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    def _start(self, context: Context) -> None:
+        self._task = self._loop.create_task(self._run(), context=context)
+        if not self.done:  # as an eager task may be
+            self._task.add_done_callback(self._never_ran)
+
+    async def _run(self) -> None:
         try:
-            work.end(await coroutine)
+            value = await self._coroutine
         except BaseException as error:
-            work.end(error=error)
+            self.end(error=error)
+        else:
+            self.end(value)
+        if self._task:
+            self._task.remove_done_callback(self._never_ran)  # which spares the loop a turn
 
-    def tidy_up(task: object) -> None:
-        if not work.done():  # it was cancelled before its first step
-            coroutine.close()
-            work.end(error=InterruptedError())
+    def _never_ran(self, task: object) -> None:
+        """The task was cancelled before its first step."""
+        self._coroutine.close()
+        self.end(error=InterruptedError())
 
-    def start() -> None:
-        tasks.append(host.create_task(run(), context=context))
-        tasks[0].add_done_callback(tidy_up)
-
-    def cancel() -> None:
-        _threads.unanswered.pop(host, None)
-        tasks[0].cancel()
-
-    def stop() -> None:
-        if not loop:
-            _threads.unanswered.setdefault(host, monotonic())
-        host.call_soon_threadsafe(cancel)
-
-    depth, host = (0, loop) if loop else _shared_loop(_loop_depth.get())
-    work.stop = stop
-    if loop:
-        start()
-    else:
-        context.run(_loop_depth.set, depth + 1)
-        host.call_soon_threadsafe(start)
-    return work
+    def _cancel(self) -> None:
+        _threads.unanswered.pop(self._loop, None)
+        self._task.cancel()
 
 
 def _shared_loop(depth: int) -> tuple[int, "AbstractEventLoop"]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from toolkit.errors import InvalidArguments, Problem, ToolDefinitionError, UnknownToolError
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.waiters import AWAITING, BLOCKING, Waiter, run_now
-from toolkit.execution.workers import Work
+from toolkit.execution.work import Work
 from toolkit.messages import ToolCall, ToolResult
 
 _PATIENCE_SECONDS = 1.0  # for an earlier call to arrive; the framework may have answered it itself
@@ -85,7 +85,7 @@ class Bridge:
             excess = len(queue) + 1 - self._executor.max_concurrency if origin.batch else 0
             ahead = [work for at, work in enumerate(queue) if alone or queue[work] or at < excess]
             queue[mine] = alone
-            if not (arrival := self._arrival(origin.batch, call.id)).done():
+            if not (arrival := self._arrival(origin.batch, call.id)).done:
                 arrival.end()
         for work in ahead:
             await waiter.wait(work)

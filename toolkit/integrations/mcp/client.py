@@ -15,7 +15,8 @@ from toolkit.context import ToolContext
 from toolkit.define.names import fit_names
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.waiters import AWAITING
-from toolkit.execution.workers import Work, in_thread
+from toolkit.execution.work import Work
+from toolkit.execution.workers import in_thread
 from toolkit.integrations.mcp.content import read_result
 from toolkit.integrations.mcp.listing import Listing
 from toolkit.integrations.mcp.transports import with_transport
@@ -59,7 +60,7 @@ class Connection:
     def __enter__(self) -> ToolRegistry:
         self._start()
         try:
-            self._opened.result()
+            self._opened.wait()
             return self._registry()
         except BaseException:
             self.__exit__()
@@ -75,7 +76,7 @@ class Connection:
             raise
 
     def __exit__(self, *_: object) -> None:
-        self._stop().result()
+        self._stop().wait()
 
     async def __aexit__(self, *_: object) -> None:
         await AWAITING.wait(self._stop())
@@ -139,7 +140,7 @@ class Connection:
     async def _run(self) -> None:
         holder = asyncio.create_task(self._hold())
         await AWAITING.wait(self._closing)
-        if not self._opened.done():
+        if not self._opened.done:
             holder.cancel()
         await holder
 
@@ -153,7 +154,7 @@ class Connection:
                 self._opened.end()
                 await AWAITING.wait(self._closing)
         except BaseException as error:  # once it is open, each call tells of its own failure
-            if not self._opened.done():
+            if not self._opened.done:
                 self._opened.end(error=self._explain(error))
 
     def _explain(self, error: BaseException) -> ConnectionError:
