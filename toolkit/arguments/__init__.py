@@ -1,5 +1,7 @@
 """From what a model sent to the arguments that a tool receives."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from pydantic_core import to_json
@@ -15,15 +17,23 @@ _SURELY_SMALL = MAX_CHARS // 4  # a character takes up to four bytes
 def read_arguments(tool: Tool, arguments: Arguments) -> tuple[dict[str, Any], str]:
     """Return the validated arguments and the JSON text that they came from, or raise `InvalidArguments`."""
     text = arguments if isinstance(arguments, str) else _as_text(arguments)
-    if len(text) > _SURELY_SMALL and len(text.encode(errors="replace")) > MAX_CHARS:
+    if (
+        len(text) > _SURELY_SMALL
+        and len(text if text.isascii() else text.encode(errors="replace")) > MAX_CHARS
+    ):
         raise InvalidArguments("The arguments are too large: the limit is 10 MB of JSON.")
     accepted = tool.contract.accept(text, text is arguments)
     if accepted is not None:
         return accepted, text
 
+    return _mender()(tool, text, text is arguments)
+
+
+@cache
+def _mender() -> Callable[[Tool, str, bool], tuple[dict[str, Any], str]]:
     from toolkit.arguments.mending import mend  # a process whose calls are all right never loads it
 
-    return mend(tool, text, as_written=text is arguments)
+    return mend
 
 
 def _as_text(arguments: object) -> str:

@@ -62,7 +62,7 @@ def types_in(schema: Schema) -> Sequence[str]:
 
 
 def has_type(value: Any, types: Sequence[str]) -> bool:
-    own = type_of(value)
+    own = _TYPES.get(type(value), "number")
     return not types or own in types or (own == "integer" and "number" in types)
 
 

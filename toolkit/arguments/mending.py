@@ -14,7 +14,7 @@ from toolkit.tool import Tool
 _SHOWN = 10
 
 
-def mend(tool: Tool, text: str, *, as_written: bool) -> tuple[dict[str, Any], str]:
+def mend(tool: Tool, text: str, as_written: bool) -> tuple[dict[str, Any], str]:
     """Return the validated arguments and their repaired JSON text, or raise `InvalidArguments`."""
     repair = Repair(tool.contract, as_written)
     try:

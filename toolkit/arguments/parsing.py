@@ -55,7 +55,7 @@ def parse(text: str) -> Any:
         from_json(text)  # for its limit on depth, and to tell text that is cut off from text that is wrong
     except (ValueError, TypeError) as error:
         raise InvalidArguments(_explain(error)) from None
-    return _DECODER.decode(text)
+    return _DECODER.raw_decode(text.lstrip())[0]
 
 
 def exact_json(value: object) -> str:

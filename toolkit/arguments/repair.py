@@ -21,6 +21,8 @@ MAX_MISTAKES = 50  # in one object or array; past these, the walk leaves it
 _MAX_VISITS = 2_000_000
 _DELEGATING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _REMARKS = frozenset({"description", "title", "default", "discriminator"})
+_LOOSE = _REMARKS | {"type"}
+_EXACT = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 
 
 class _Trial(NamedTuple):
@@ -46,6 +48,8 @@ class Repair:
             return self._note(value, path, "no value is allowed here")
         if schema is True:
             schema = {}
+        if _LOOSE.issuperset(schema) and _EXACT.get(type(value), ...) == schema.get("type"):
+            return value  # most values are of this kind: no rule but the type, which they have
         if delegates := not _DELEGATING.isdisjoint(schema):
             if "$ref" in schema:
                 _, value, mistakes, repairs = self._try(value, self._follow(schema), path)

@@ -29,7 +29,7 @@ def fits_float(text: str) -> bool:
 
 def repeats_a_key(text: str, parsed: object) -> bool:
     """A parser keeps only the last value of a repeated key, and the colon of the first goes missing."""
-    return to_json(parsed).count(b":") != text.count(":") or finder(_ESCAPED_COLON)(text)
+    return to_json(parsed).count(b":") != text.count(":") or ("\\" in text and finder(_ESCAPED_COLON)(text))
 
 
 @cache

@@ -34,11 +34,13 @@ class Runner:
         self.needs_instance = instantiate and _takes_arguments(function)
 
     def call(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
-        function = self.function().run if self.instantiate else self.function
+        function = self.function
+        if self.instantiate:
+            function = function().run
         if not (self.contexts or self.positional):
             return function(**arguments)
         keywords = arguments | dict.fromkeys(self.contexts, context)
-        return function(*[keywords.pop(name) for name in self.positional], **keywords)
+        return function(*[*map(keywords.pop, self.positional)], **keywords)
 
 
 def _takes_arguments(cls: Any) -> bool:

@@ -38,6 +38,8 @@ class TypedContract(Contract):
         self._fields = fields
         self._validate: _Validate | None = None
         self._is_doubtful: Callable[[str], bool] | None = None
+        self.tries_every_branch = self._leaves_json = False
+        self._extra: str | None = "forbid"
         properties: dict[str, Schema] = {}
         definitions: dict[str, Schema] = {}
         for position, field in enumerate(fields, 1):
@@ -58,12 +60,13 @@ class TypedContract(Contract):
 
     def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         validate = self._validate or self._compile()
-        if self._is_doubtful and self._is_doubtful(text):
+        if (is_doubtful := self._is_doubtful) and is_doubtful(text):
             return None
         try:
             arguments, _, given = validate(text, strict=True, extra="forbid")
         except Exception:  # a user's validator may trip over a value of the wrong type
             return None
+        # Each key has a colon, so with no colon to spare, none is repeated.
         if keys_may_repeat and text.count(":") > len(given) and repeats_a_key(text, from_json(text)):
             return None
         return arguments

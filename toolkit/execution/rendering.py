@@ -31,13 +31,15 @@ class Unsendable(Exception):
 
 
 def render(value: Any, limit: int, serialize: Serialize | None) -> tuple[str, tuple[Image, ...]]:
-    if type(value) is str:
+    kind = type(value)
+    if kind is str:
         return clip(value, limit), ()
-    if type(value) in _JSON:
+    if kind in _JSON:
         try:
             # marshal takes built-in data alone: a quick proof that no row, model or generator is inside.
             marshal.dumps(value)
-            return clip(_to_json(value).decode(), limit), ()
+            text = _to_json(value).decode()
+            return text if len(text) <= limit else clip(text, limit), ()
         except ValueError:
             pass
     renderer = _Renderer(limit, serialize)
@@ -55,7 +57,11 @@ def clip(text: str, limit: int) -> str:
 
 def encodable(text: str) -> str:
     """Join the halves of a surrogate pair, and put U+FFFD for a lone one."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 class Collected(list[Any]):
@@ -116,11 +122,15 @@ class _Renderer:
         if kind is dict:
             data: dict[Any, Any] = {}
             for key, item in value.items():
-                name = key if type(key) is str and key.isascii() else self._key(key)
-                tables.add_member(data, name, self._plain(item))
+                if type(item) not in _KNOWN:
+                    item = self._plain(item)
+                if type(key) is str and key.isascii() and key not in data:
+                    data[key] = item
+                else:
+                    tables.add_member(data, self._key(key), item)
             return data
         if kind is list or kind is tuple:
-            return [self._plain(item) for item in value]
+            return [*map(self._plain, value)]
         if hasattr(kind, "__pydantic_serializer__"):
             self._has_models = True
             return value
@@ -172,6 +182,8 @@ class _Renderer:
 
 def _restore_numbers(text: str, data: Any) -> str:
     """A model writes NaN and infinity as null. Put them back, as text."""
+    if b"null" not in _to_json(data, exclude_none=True, warnings=False, fallback=lambda unknown: None):
+        return text  # each null is a field that is None
     original = _serializer.to_python(data, by_alias=True, warnings=False)
     probe = to_json(original, serialize_unknown=True, bytes_mode="base64").decode()
     return _to_json(_merge(from_json(text), original)).decode() if finder("NaN|Infinity")(probe) else text
