@@ -228,6 +228,8 @@ import sys, toolkit
 def ping():
     'Answers.'
 toolkit.default_registry.schemas()
+assert "toolkit.execution" not in sys.modules and set(toolkit.__all__) <= set(dir(toolkit))
+assert not hasattr(toolkit, "ToolExecuter")
 assert toolkit.ToolExecutor().execute("ping").ok
 print(*{"asyncio", "sqlite3", "jsonschema_rs", "mcp", "openai", "numpy", "rich"} & set(sys.modules))
 """

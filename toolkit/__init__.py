@@ -1,5 +1,7 @@
 """Turn documented Python into tools that a language model can call, and run the calls."""
 
+from typing import TYPE_CHECKING
+
 from toolkit import handlers
 from toolkit.base import ToolBase
 from toolkit.context import ToolContext
@@ -14,11 +16,28 @@ from toolkit.errors import (
     ToolTimeout,
     UnknownToolError,
 )
-from toolkit.execution.executor import ToolExecutor
-from toolkit.execution.store import ApprovalStore
 from toolkit.messages import Image, PendingApproval, ToolCall, ToolResult
 from toolkit.registry import ToolRegistry, default_registry, register_tool
 from toolkit.tool import Tool
+
+if TYPE_CHECKING:
+    from toolkit.execution.executor import ToolExecutor
+    from toolkit.execution.store import ApprovalStore
+else:
+
+    def __getattr__(name: str) -> object:
+        """A program that only defines tools never loads what runs them."""
+        if name not in __all__:
+            raise AttributeError(f"module 'toolkit' has no attribute {name!r}")
+        from toolkit.execution.executor import ToolExecutor
+        from toolkit.execution.store import ApprovalStore
+
+        globals().update(ToolExecutor=ToolExecutor, ApprovalStore=ApprovalStore)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "ApprovalRequired",

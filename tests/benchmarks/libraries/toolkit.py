@@ -1,13 +1,18 @@
 """toolkit, with its default settings. Its tools are classes, which cost an instance for each call."""
 
-from toolkit import ToolCall, ToolExecutor, ToolRegistry
+import toolkit
+from toolkit import ToolCall, ToolRegistry
 
 executor = None
 
 
+def offer(tools):
+    return ToolRegistry(tools).schemas()
+
+
 def register(tools):
     global executor
-    executor = ToolExecutor(ToolRegistry(tools))
+    executor = toolkit.ToolExecutor(ToolRegistry(tools))
     return executor.registry.schemas()
 
 

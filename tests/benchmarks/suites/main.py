@@ -32,10 +32,11 @@ def dispatched_call(library):
 
 def cold_start(library, *, models=True):
     rows = workloads.twenty_rows(models=models)
+    entry = getattr(library, "offer", library.register).__name__  # No library makes what runs the calls.
     source = (
-        f"import json\nfrom {library.__name__} import register\n"
+        f"import json\nfrom {library.__name__} import {entry}\n"
         + corpus.module_source(rows, **workloads.style_for(library))
-        + f"print(json.dumps(register([{', '.join(rows)}])))\n"
+        + f"print(json.dumps({entry}([{', '.join(rows)}])))\n"
     )
     with workloads.program(source) as path:
         return time_command(
