@@ -361,3 +361,9 @@ def test_the_streams_of_compatible_servers(server, monkeypatch, deltas):
     assert rig.chat() == "".join(rig.heard) == "Noted."
     assert rig.ran == ["a", "b"]
     assert [call["id"] for call in rig.client.messages[1]["tool_calls"]] == ["1", "2"]
+
+
+def test_an_answer_that_was_cut_off_is_marked(rig):
+    rig.start(Reply("The first ha", cut=True), Reply("Whole."))
+    assert (rig.chat(), rig.client.cut_off) == ("The first ha", True)
+    assert (rig.chat(), rig.client.cut_off) == ("Whole.", False)

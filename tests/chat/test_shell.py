@@ -53,6 +53,11 @@ def test_one_turn_prints_only_the_answer_and_can_be_continued(chat, provider):
     assert "**42**" in str(ran.requests[0])
 
 
+def test_an_answer_that_was_cut_off_is_said_to_be(chat):
+    ran = chat(["Hi", "Go on"], Reply("The first ha", cut=True), Reply("lf."))
+    assert (ran.out, ran.err.count("was cut off")) == ("The first ha\nlf.\n", 1)
+
+
 def test_a_line_is_a_turn_as_people_save_lines(chat):
     ran = chat("\ufeffŻ\r\n\r\n/etc/hosts?\r\n/exit\r\nunread".encode(), Reply("1"), Reply("2"))
     assert (ran.status, ran.out) == (0, "1\n2\n")

@@ -15,6 +15,7 @@ class Turn(NamedTuple):
 
     messages: list[Json]
     text: str
+    cut_off: bool
     goes_on: bool = False
 
 
@@ -107,7 +108,8 @@ class ChatCompletions(Exchange):
         if not said.tool_calls:  # the API rejects an empty list, and a turn with neither calls nor content
             message.pop("tool_calls", None)
             message["content"] = message.get("content") or text
-        return Turn([message] if text or said.tool_calls else [], text)
+        cut_off = self.reply.choices[0].finish_reason in ("length", "content_filter")
+        return Turn([message] if text or said.tool_calls else [], text, cut_off)
 
 
 class Responses(Exchange):
@@ -141,7 +143,8 @@ class Responses(Exchange):
             if item["type"] == "function_call":
                 _keep_readable(item)
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        return Turn(items, "".join(part.get("text") or part.get("refusal") or "" for part in parts))
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        return Turn(items, text, cut_off=self.reply.status == "incomplete")
 
 
 class Messages(Exchange):
@@ -167,7 +170,9 @@ class Messages(Exchange):
         while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
             blocks.pop()
         messages = [{"role": "assistant", "content": blocks}] if blocks else []
-        return Turn(messages, text, goes_on=self.reply.stop_reason == "pause_turn")
+        reason = self.reply.stop_reason
+        cut_off = reason in ("max_tokens", "model_context_window_exceeded", "refusal")
+        return Turn(messages, text, cut_off, goes_on=reason == "pause_turn")
 
 
 def _keep_readable(call: Json) -> None:

@@ -62,6 +62,7 @@ class ChatClient:
         self.max_rounds = max_rounds
         self.on_text = on_text
         self.messages: list[dict[str, Any]] = []
+        self.cut_off = False  # the last answer ended at a limit on tokens, or at a filter
         self._api = APIS[provider]
         self._base_url = base_url
         self._client = client
@@ -136,6 +137,7 @@ class ChatClient:
             if last or not (calls or turn.goes_on):
                 # Some servers call a tool even when told not to.
                 self._record([_failure(call, NO_MORE_ROUNDS) for call in calls])
+                self.cut_off = turn.cut_off
                 return turn.text
             self._rounds += 1
             await self._run(calls, None, is_async)

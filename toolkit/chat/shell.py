@@ -110,7 +110,9 @@ class Shell:
         try:
             with self._screen.turn():
                 answer = client.chat(text)
-            if not answer:
+            if client.cut_off:
+                self._screen.note("The answer was cut off by the model's limit on tokens, or by a filter.")
+            elif not answer:
                 self._screen.note("The model gave no answer.")
             return True
         except BrokenPipeError:
