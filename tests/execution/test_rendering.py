@@ -12,7 +12,7 @@ from email import message_from_string
 from enum import Enum, StrEnum
 from ipaddress import ip_address
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 from xml.etree import ElementTree
 
 import httpx
@@ -20,7 +20,7 @@ import numpy
 import pandas
 import pytest
 import sqlalchemy
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from tests.tools import both_ways, executor_of
 from toolkit import Image, OutcomeUnknown, ToolCall
@@ -92,6 +92,20 @@ def result_of(value, **options):
 def test_content(value, content):
     result = result_of(value)
     assert (result.ok, result.content, result.error, result.images) == (True, content, None, ())
+
+
+def test_a_dataclass_keeps_its_excluded_fields_from_the_model():
+    @dataclass
+    class Account:
+        name: Annotated[str, Field(exclude=False)]
+        pin: Annotated[int, Field(exclude=True)]
+        key: "Annotated[list[Unimported], Field(exclude=True)]"  # noqa: F821
+
+    @dataclass
+    class Admin(Account):
+        password: str = Field("", exclude=True)
+
+    assert result_of([Admin("Ann", 1234, ["k"], "plum")]).content == '[{"name":"Ann"}]'
 
 
 def test_database_rows_keep_their_names():

@@ -3,9 +3,10 @@
 import sys
 from copy import deepcopy
 from dataclasses import fields
+from functools import lru_cache
 from inspect import Parameter
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard, get_args, get_origin
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
@@ -24,7 +25,7 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
     key: Any = parameter.name
     default: dict[str, Any] = {}
     validates = False
-    if default_is_field := _is_field(parameter.default):
+    if default_is_field := is_field(parameter.default):
         hint = Annotated[hint, parameter.default]
     if not isinstance(hint, type):
         hint, settings = _split(hint)
@@ -42,6 +43,17 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
     return Field(parameter.name, key, hint, shape, default, description)
 
 
+def is_injected(parameter: Parameter, hint: Any) -> bool:
+    """Spot the `Depends` of FastAPI or FastMCP. Taken for a default, it would let the model set the value."""
+    notes = (parameter.default, *getattr(hint, "__metadata__", ()))
+    return any(map(_is_depends, map(type, notes)))
+
+
+@lru_cache(maxsize=256)
+def _is_depends(kind: type) -> bool:
+    return any(base.__name__ in ("Depends", "_Depends") for base in kind.__mro__)
+
+
 def is_any(shape: Shape) -> bool:
     core: Any = shape.core
     while core["type"] == "nullable":
@@ -51,7 +63,7 @@ def is_any(shape: Shape) -> bool:
     )
 
 
-def _is_field(value: object) -> bool:
+def is_field(value: object) -> TypeGuard["FieldInfo"]:
     """Whoever has made a `Field` has imported its module, which many programs never need."""
     module = sys.modules.get("pydantic.fields")
     return module is not None and isinstance(value, module.FieldInfo)
@@ -62,13 +74,13 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
     hint, *metadata = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     constraints = []
     for each in metadata:
-        if _is_field(each):
+        if is_field(each):
             constraints += each.metadata
             if kept := {name: getattr(each, name) for name in _KEPT_SETTINGS if getattr(each, name)}:
                 constraints.append(sys.modules["pydantic.fields"].Field(**kept))
         else:
             constraints.append(each)
-    settings = [each for each in metadata if _is_field(each)]
+    settings = [each for each in metadata if is_field(each)]
     return (Annotated[hint, *constraints] if constraints else hint), settings
 
 

@@ -3,7 +3,7 @@
 import marshal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -15,6 +15,7 @@ from pydantic_core import SchemaSerializer, core_schema, from_json, to_json
 
 from toolkit.define.contract import finder
 from toolkit.execution import tables
+from toolkit.execution.records import sent_fields
 from toolkit.messages import Image
 
 Serialize = Callable[[Any], Any]
@@ -145,7 +146,7 @@ class _Renderer:
         if isinstance(value, bytes | bytearray):
             return self._bytes(value)
         if is_dataclass(value) and not isinstance(value, type):
-            return {each.name: self._plain(getattr(value, each.name)) for each in fields(value)}
+            return {name: self._plain(getattr(value, name)) for name in sent_fields(type(value))}
         if (data := tables.as_data(value)) is not value:
             return self._plain(data)
         if isinstance(value, Iterator | range):
