@@ -10,6 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, TypeVar
 
+import fastapi
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, computed_field, create_model
 from typing_extensions import TypeAliasType
@@ -391,3 +392,24 @@ def test_an_alias_of_the_context_is_the_context():
     generic = TypeAliasType("Ctx", ToolContext[data], type_params=(data,))
     for hint in (TypeAliasType("Ctx", ToolContext[str]), generic[str]):
         assert echo_of(hint).execute("echo", context="ann").value[0].data == "ann"
+
+
+@pytest.mark.parametrize("depends", [fastapi.Depends(str), fastapi.Security(str)])
+def test_a_dependency_of_a_web_framework_is_not_offered_to_the_model(depends):
+    @documented
+    def tool(tenant: Annotated[str, depends], user: str = depends): ...
+
+    assert problems_of(tool) == [
+        f"Parameter '{name}' in tool 'tool' uses 'Depends', which only its own framework fills."
+        for name in ("tenant", "user")
+    ]
+
+
+def test_a_function_that_dispatches_on_its_first_argument():
+    @functools.singledispatch
+    @documented
+    def tool(x: int | str, n: int = 2):
+        return "other"
+
+    tool.register(int, lambda x, n: x * n)
+    assert [call(tool, {"x": x}).value for x in (4, "4")] == [8, "other"]

@@ -20,6 +20,8 @@ from jsonschema import Draft202012Validator
 from pydantic import (
     AfterValidator,
     AliasPath,
+    Base64Bytes,
+    Base64UrlBytes,
     BaseModel,
     Field,
     IPvAnyAddress,
@@ -386,3 +388,10 @@ def test_a_model_may_validate_defaults_that_are_written_loosely():
     assert received(Trip, {}).day == DAY
     assert received(Bill, {}).tip == Decimal(0)
     assert not send(Bill, '{"guests": true}').ok
+
+
+@pytest.mark.parametrize("hint", [Base64Bytes, Base64UrlBytes])
+def test_base64_is_read_whole_or_refused(hint):
+    assert received(hint, "aG\nk=\n") == b"hi"
+    for text in ("!!", "data:image/png;base64,aGk=", "aGk=aGk="):
+        assert "x: expected plain base64" in send(hint, json.dumps(text)).content

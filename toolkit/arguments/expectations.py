@@ -26,6 +26,8 @@ _FORMS = {
     "date": (re.compile(r"\d{4}-\d\d-\d\d\Z"), "a date such as 2030-12-31"),
     "date-time": (re.compile(r"\d{4}-\d\d-\d\d[Tt _]\d"), "a date and time such as 2030-12-31T14:30:00Z"),
     "duration": (re.compile(r"[-+]?(P|\d+ ?[dD]|\d*:)"), "a duration such as PT1H30M"),
+    "base64": (re.compile(r"[A-Za-z0-9+/\s]*+[=\s]*\Z"), "plain base64, with no prefix"),
+    "base64url": (re.compile(r"[A-Za-z0-9+/_\s-]*+[=\s]*\Z"), "plain base64url, with no prefix"),
     DECIMAL_TEXT: (re.compile(DECIMAL_TEXT), "a number in plain digits"),
     INTEGER_TEXT: (re.compile(INTEGER_TEXT), "an integer in plain digits"),
 }

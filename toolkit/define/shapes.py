@@ -13,6 +13,7 @@ _TIMESTAMP = r'"[-+.0-9][-+.0-9eE]*"|\\u003'  # taken for seconds since 1970
 _DOUBTFUL_TEXT = {  # by `format` or `pattern`
     **dict.fromkeys(("date", "date-time"), _TIMESTAMP),
     **dict.fromkeys((DECIMAL_TEXT, INTEGER_TEXT), ANYTHING),
+    **dict.fromkeys(("base64", "base64url"), ANYTHING),  # skip each character that does not belong
     **dict.fromkeys(("ipvanyaddress", "ipvanyinterface", "ipvanynetwork"), ANYTHING),  # take 5 for 0.0.0.5
 }
 _TYPING = frozenset({"type", "anyOf", "$ref", "enum", "format", "pattern"})

@@ -11,7 +11,7 @@ from pydantic_core import SchemaError
 from toolkit.base import ToolBase
 from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Scope, is_context, parameters_of, signature_of
-from toolkit.define.parameters import is_any, read_field
+from toolkit.define.parameters import is_any, is_injected, read_field
 from toolkit.define.targets import Runner, Target, is_async, owner_of
 from toolkit.define.typed import Field, TypedContract
 from toolkit.errors import Problem
@@ -76,12 +76,17 @@ class Reading:
         self.contract = TypedContract(fields)
         if len(self.contract.schema["properties"]) < len(fields):
             self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
+        positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
+        if (
+            hasattr(target.function, "dispatch") and not positional
+        ):  # singledispatch reads the first by position
+            positional = [each.name for each in parameters[:1] if each is declared[0]]
         self.runner = Runner(
             target.call,
             instantiate=target.call is target.tool_class,
             is_async=is_async(target.function),
             contexts=tuple(self._contexts),
-            positional=tuple([each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]),
+            positional=tuple(positional),
         )
         if hasattr(target.function, "__wrapped__") and not self.problems:
             self._check_wrapper(declared)
@@ -114,6 +119,10 @@ class Reading:
         elif (hint := self._resolve(parameter, scope)) is not None:
             if is_context(hint):
                 self._contexts.append(name)
+                return None
+            if is_injected(parameter, hint):
+                advice = "Pass it through __init__, functools.partial or a ToolContext."
+                self._refuse_parameter(name, "uses 'Depends', which only its own framework fills", advice)
                 return None
             field = self._read_field(parameter, hint, description)
         if not description:
