@@ -37,6 +37,8 @@ def derive(hint: Any, suffix: str) -> Shape:
 
 
 def _core_schema(hint: Any) -> Any:
+    if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
+        return vars(hint)["__pydantic_core_schema__"]
     try:
         adapter = TypeAdapter(hint)
     except PydanticUserError as error:

@@ -91,7 +91,7 @@ class _Reader:
         self.problems: list[Problem] = []
 
     def read(self) -> Docstring:
-        at, fenced = 0, False
+        at, fenced = next_text(self.lines, 0), False
         while at < len(self.lines):
             text = self.lines[at][1]
             end = self._read_block(at) if text and not fenced else None
@@ -207,7 +207,7 @@ class _Reader:
     def _end_paragraph(self) -> None:
         if self.loose and (text := join_verbatim(self.loose).strip()):
             self.prose.append(text)
-        self.loose.clear()
+        self.loose = []
 
     def _report_style(self, style: str) -> None:
         message = f"The docstring of {self.owner} is in {style} style, not Google style."

@@ -1,6 +1,5 @@
 """pydantic's JSON Schema generator, corrected where it would promise what the validator does not accept."""
 
-import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, get_origin
@@ -13,7 +12,6 @@ from toolkit.define.docstrings import own_docstring, read_attributes
 from toolkit.define.shapes import UnfitType, or_null
 
 _FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
-_PATHS_AND_IDS = re.compile(r"[^.\[\],]*\.|:[^\[\],]*")  # in a core reference, as "shop.Box:94[int]"
 
 
 @cache
@@ -39,7 +37,6 @@ class Generator(GenerateJsonSchema):
     def __init__(self) -> None:
         super().__init__()
         self.features: set[str] = set()
-        self._names: dict[Any, str] = {}
 
     def build_schema_type_to_method(self) -> Any:
         return _Methods(self)
@@ -63,10 +60,8 @@ class Generator(GenerateJsonSchema):
         return or_null(self.generate_inner(schema["schema"]))
 
     def get_defs_ref(self, core_mode_ref: Any) -> Any:
-        """Give a definition its short name at once. pydantic would rename them all in a second pass."""
-        name = self.normalize_name(_PATHS_AND_IDS.sub("", core_mode_ref[0]))
-        name = f"{name}-{len(self._names)}" if name in self._names.values() else name
-        return self._names.setdefault(core_mode_ref, name)
+        """Keep the core reference, which is unique. Most definitions are inlined, and never need a name."""
+        return core_mode_ref[0]
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -63,6 +63,8 @@ class Scope:
         self._globals = getattr(function, "__globals__", {})
 
     def resolve(self, hint: Any) -> Any:
+        if isinstance(hint, type):
+            return hint
         if isinstance(hint, str):
             # The type of a context's data is often imported for type checkers alone, and is not needed.
             if "Context[" in hint and is_context(self._evaluate(hint.partition("[")[0])):
@@ -101,7 +103,7 @@ class Scope:
 def _has_quotes(hint: Any) -> bool:
     if isinstance(hint, type) or get_origin(hint) is Literal:
         return False
-    return isinstance(hint, str | ForwardRef) or any(map(_has_quotes, getattr(hint, "__args__", ())))
+    return isinstance(hint, (str, ForwardRef)) or any(map(_has_quotes, getattr(hint, "__args__", ())))
 
 
 @lru_cache(maxsize=1024)

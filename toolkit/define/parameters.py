@@ -3,7 +3,6 @@
 import sys
 from copy import deepcopy
 from dataclasses import fields
-from functools import lru_cache
 from inspect import Parameter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, TypeGuard, get_args, get_origin
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeGuard, get_args, get_origi
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from toolkit.define.composed import shape_of
+from toolkit.define.contract import SCALARS
 from toolkit.define.shapes import Shape, UnfitType
 from toolkit.define.typed import Field
 
@@ -20,38 +20,33 @@ if TYPE_CHECKING:
 _KEPT_SETTINGS = ("discriminator", "examples", "json_schema_extra")
 
 
+class Injected(Exception):
+    """The `Depends` of FastAPI or FastMCP. Taken for a default, it would let the model set the value."""
+
+
 def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
-    """Raise `UnfitType`, or one of pydantic's errors, where the hint cannot be offered."""
-    key: Any = parameter.name
+    """Raise `UnfitType`, `Injected` or one of pydantic's errors where the hint cannot be offered."""
+    name, given = parameter.name, parameter.default
+    key: Any = name
     default: dict[str, Any] = {}
     validates = False
-    if default_is_field := is_field(parameter.default):
-        hint = Annotated[hint, parameter.default]
-    if not isinstance(hint, type):
+    if given is not Parameter.empty and given is not ...:
+        if type(given) not in SCALARS and (is_field(given) or _is_depends(given)):
+            hint = Annotated[hint, given]
+        else:
+            default = _fresh(given)
+    if not isinstance(hint, type) and get_origin(hint) is Annotated:
         hint, settings = _split(hint)
+        default = default or next(filter(None, map(_default, reversed(settings))), {})
         for each in settings:
             key = each.validation_alias or key
-            default = _default(each) or default
             validates = validates or bool(each.validate_default)
         if not isinstance(key, str):
             raise UnfitType("its alias must be one plain name")
-    if parameter.default is not parameter.empty and parameter.default is not ... and not default_is_field:
-        default = _fresh(parameter.default)
     shape = shape_of(hint)
     if validates and default:
         default = _validated(default, shape)
-    return Field(parameter.name, key, hint, shape, default, description)
-
-
-def is_injected(parameter: Parameter, hint: Any) -> bool:
-    """Spot the `Depends` of FastAPI or FastMCP. Taken for a default, it would let the model set the value."""
-    notes = (parameter.default, *getattr(hint, "__metadata__", ()))
-    return any(map(_is_depends, map(type, notes)))
-
-
-@lru_cache(maxsize=256)
-def _is_depends(kind: type) -> bool:
-    return any(base.__name__ in ("Depends", "_Depends") for base in kind.__mro__)
+    return Field(name, key, hint, shape, default, description)
 
 
 def is_any(shape: Shape) -> bool:
@@ -69,15 +64,21 @@ def is_field(value: object) -> TypeGuard["FieldInfo"]:
     return module is not None and isinstance(value, module.FieldInfo)
 
 
+def _is_depends(value: object) -> bool:
+    return any(base.__name__ in ("Depends", "_Depends") for base in type(value).__mro__)
+
+
 def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
     """Take each `Field` apart: its constraints stay with the type, and equal ones then share a shape."""
-    hint, *metadata = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    hint, *metadata = get_args(hint)
     constraints = []
     for each in metadata:
         if is_field(each):
             constraints += each.metadata
             if kept := {name: getattr(each, name) for name in _KEPT_SETTINGS if getattr(each, name)}:
                 constraints.append(sys.modules["pydantic.fields"].Field(**kept))
+        elif _is_depends(each):
+            raise Injected
         else:
             constraints.append(each)
     settings = [each for each in metadata if is_field(each)]

@@ -11,11 +11,12 @@ from pydantic_core import SchemaError
 from toolkit.base import ToolBase
 from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Scope, is_context, parameters_of, signature_of
-from toolkit.define.parameters import is_any, is_injected, read_field
+from toolkit.define.parameters import Injected, is_any, read_field
 from toolkit.define.targets import Runner, Target, is_async, owner_of
 from toolkit.define.typed import Field, TypedContract
 from toolkit.errors import Problem
 
+_STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 _DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
 _JSON_TYPES = (
     "Use a type that pydantic reads from JSON. Pass anything else through __init__ or a ToolContext."
@@ -57,7 +58,9 @@ class Reading:
         except (TypeError, ValueError) as error:
             hint = "A method starts with 'self', and a partial binds only parameters that exist."
             return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
-        parameters = [each for each in unfilled if each.name not in target.bound]
+        parameters = (
+            [each for each in unfilled if each.name not in target.bound] if target.bound else unfilled
+        )
 
         written = inspect.unwrap(getattr(target.function, "__func__", target.function))
         scope = Scope(written, self._owner())
@@ -108,8 +111,7 @@ class Reading:
 
     def _read_parameter(self, parameter: Parameter, scope: Scope, description: str) -> Field | None:
         name = parameter.name
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            stars = "*" if parameter.kind is parameter.VAR_POSITIONAL else "**"
+        if stars := _STARS.get(parameter.kind):
             advice = "List each parameter. A decorator needs functools.wraps to show the signature."
             self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
             return None
@@ -119,10 +121,6 @@ class Reading:
         elif (hint := self._resolve(parameter, scope)) is not None:
             if is_context(hint):
                 self._contexts.append(name)
-                return None
-            if is_injected(parameter, hint):
-                advice = "Pass it through __init__, functools.partial or a ToolContext."
-                self._refuse_parameter(name, "uses 'Depends', which only its own framework fills", advice)
                 return None
             field = self._read_field(parameter, hint, description)
         if not description:
@@ -140,6 +138,11 @@ class Reading:
     def _read_field(self, parameter: Parameter, hint: Any, description: str) -> Field | None:
         try:
             field = read_field(parameter, hint, description)
+        except Injected:
+            advice = "Pass it through __init__, functools.partial or a ToolContext."
+            self._refuse_parameter(
+                parameter.name, "uses 'Depends', which only its own framework fills", advice
+            )
         except NameError as error:
             self._refuse_unresolved(parameter.name, error)
         except (SchemaError, TypeError, ValueError, KeyError) as error:

@@ -1,5 +1,6 @@
 """Makes pydantic's JSON Schema cheap to send and easy for a model to read."""
 
+import re
 from typing import Any
 
 from pydantic_core import to_json
@@ -11,6 +12,7 @@ from toolkit.define.shapes import UnfitType, can_show
 
 MAX_PARTS = 20_000
 _REF = "#/$defs/"
+_PATHS_AND_IDS = r"[^.\[\],]*\.|:[^\[\],]*"  # in a core reference, such as "shop.Box:94[int]"
 _HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contentSchema", "not")
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_MAP = ("properties", "patternProperties", "$defs")
@@ -35,6 +37,7 @@ class Tidier:
         self.definitions: dict[str, Schema] = {}
         self._generator = generator
         self._suffix = suffix
+        self._names: dict[str, str] = {}
         self._uses: dict[str, set[str]] = {}
         self._tagged: list[tuple[str, str]] = []  # definitions that must require a tag, once they are tidy
         self.schema = self._tidy(generator.generate_inner(core))
@@ -46,11 +49,14 @@ class Tidier:
         definition = self._definition(reference)
         if not self._is_recursive(reference):
             return self._tidy(definition)  # type: ignore[no-any-return]
-        name = reference.removeprefix(_REF) + self._suffix
-        if name not in self.definitions:
-            self.definitions[name] = {}  # taken first, since it holds itself
+        if reference not in self._names:
+            name = self._generator.normalize_name(re.sub(_PATHS_AND_IDS, "", reference.removeprefix(_REF)))
+            name += self._suffix
+            if name in self._names.values():  # another class has it
+                name += f"-{len(self._names)}"
+            self._names[reference] = name  # first, since the definition holds itself
             self.definitions[name] = self._tidy(definition)
-        return {"$ref": _REF + name}
+        return {"$ref": _REF + self._names[reference]}
 
     def _definition(self, reference: Any) -> Schema:
         if (definition := self._generator.get_schema_from_definitions(reference)) is None:
