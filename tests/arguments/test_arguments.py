@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypedDict
 
 from tests.tools import echo_of, executor_of, received, send
 from toolkit import InvalidArguments, ToolCall, UnknownToolError, handlers
@@ -390,3 +391,45 @@ def test_a_wrong_duration_gets_an_example(text):
 @pytest.mark.parametrize("text", ["PT1H", "-P1D", "1:00:00", "1 day", "2d"])
 def test_a_duration_that_needs_no_repair_survives_one(text):
     assert received(tuple[timedelta, int], [text, "1"]) == (received(timedelta, text), 1)
+
+
+class Leg(BaseModel):
+    to: str = ""
+    stops: int = 0
+
+
+class Filled(Leg):
+    def model_post_init(self, context):
+        self.stops = 1
+
+
+class Completed(Leg):
+    @model_validator(mode="before")
+    @classmethod
+    def complete(cls, given):
+        return {"stops": 1, **given}
+
+
+class Trip(BaseModel):
+    out: Leg | None = None
+    back: Leg = Leg(to="home", stops=1)
+
+
+class Ticket(TypedDict):
+    to: str
+    stops: Annotated[int, Field(default=0)]
+
+
+@pytest.mark.parametrize("record", [Leg, Filled, Completed, Ticket, dict[str, str]])
+@pytest.mark.parametrize(
+    ("around", "text"),
+    [
+        (lambda record: record | None, "%s"),
+        (lambda record: list[record | None], '[null, {"to": "a"}, %s]'),
+        (lambda record: dict[str, record], '{"a": %s}'),
+        (lambda record: create_model("Tour", __base__=Trip, leg=record), '{"out": null, "leg": %s}'),
+    ],
+)
+def test_a_repeated_key_is_found_inside_any_record(record, around, text):
+    assert send(around(record), text % '{"to": "a"}').ok
+    assert "'to' twice" in send(around(record), text % '{"to": "a", "to": "b"}').content

@@ -6,7 +6,7 @@ from functools import cache
 from math import isfinite
 from typing import Any, NamedTuple
 
-from pydantic_core import SchemaValidator, core_schema, to_json
+from pydantic_core import SchemaValidator, core_schema
 
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -18,18 +18,12 @@ DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
 # JSON text that may hold a number for which a float has no room.
 OUT_OF_RANGE = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
-_ESCAPED_COLON = r"\\u003[aA]"
 
 
 def fits_float(text: str) -> bool:
     """Say whether a JSON number becomes a float without turning into NaN, infinity or zero."""
     number = float(text)
     return isfinite(number) if number else not text.lower().partition("e")[0].strip("-0.")
-
-
-def repeats_a_key(text: str, parsed: object) -> bool:
-    """A parser keeps only the last value of a repeated key, and the colon of the first goes missing."""
-    return to_json(parsed).count(b":") != text.count(":") or ("\\" in text and finder(_ESCAPED_COLON)(text))
 
 
 @cache

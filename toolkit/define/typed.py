@@ -13,7 +13,8 @@ from pydantic_core import (
 )
 
 from toolkit.define.composed import shape_of
-from toolkit.define.contract import SCALARS, Contract, Mistake, Path, Schema, finder, repeats_a_key
+from toolkit.define.contract import SCALARS, Contract, Mistake, Path, Schema, finder
+from toolkit.define.keys import KeyCounter, repeats_a_key
 from toolkit.define.shapes import Shape, can_show
 
 # With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
@@ -66,9 +67,9 @@ class TypedContract(Contract):
             arguments, _, given = validate(text, strict=True, extra="forbid")
         except Exception:  # a user's validator may trip over a value of the wrong type
             return None
-        # Each key has a colon, so with no colon to spare, none is repeated.
-        if keys_may_repeat and text.count(":") > len(given) and repeats_a_key(text, from_json(text)):
-            return None
+        if keys_may_repeat and (colons := text.count(":")) > len(given):
+            is_counted = colons <= self._keys.count(arguments, given)
+            return arguments if is_counted or not repeats_a_key(text, from_json(text)) else None
         return arguments
 
     def validate(self, text: str) -> dict[str, Any] | list[Mistake]:
@@ -91,6 +92,7 @@ class TypedContract(Contract):
         if doubts := frozenset().union(*(shape.doubts for shape in shapes)):
             self._is_doubtful = finder("|".join(sorted(doubts)))
         fields = {field.name: _core_field(field) for field in self._fields}
+        self._keys = KeyCounter(fields)
         shared = {each["ref"]: each for shape in shapes for each in shape.core_definitions}
         joined = core_schema.definitions_schema(
             core_schema.model_fields_schema(fields, extra_behavior="forbid"), [*shared.values()]

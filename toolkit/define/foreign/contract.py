@@ -9,9 +9,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from toolkit.define.contract import OUT_OF_RANGE, Contract, Mistake, Schema, finder, fits_float, repeats_a_key
+from toolkit.define.contract import OUT_OF_RANGE, Contract, Mistake, Schema, finder, fits_float
 from toolkit.define.foreign.complaints import MISFIT, is_affordable, mistakes_in
 from toolkit.define.foreign.documents import Broken, read_document
+from toolkit.define.keys import repeats_a_key
 from toolkit.define.outline import Outline, members, under
 from toolkit.errors import needs_extra
 

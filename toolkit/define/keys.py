@@ -1,0 +1,57 @@
+"""Notices a key that JSON text gives twice, of which a parser keeps only the last value.
+
+Each key has a colon. So none is repeated where all the colons are accounted for.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+from toolkit.define.contract import finder
+
+Count = Callable[[Any], int]
+_ESCAPED_COLON = r"\\u003[aA]"
+
+
+def repeats_a_key(text: str, parsed: object) -> bool:
+    return to_json(parsed).count(b":") != text.count(":") or ("\\" in text and finder(_ESCAPED_COLON)(text))
+
+
+class KeyCounter:
+    """Counts the keys that validated fields surely came from, which saves parsing their text again."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        counts = {name: _count_for(field["schema"]) for name, field in fields.items()}
+        self.nested = [(name, count) for name, count in counts.items() if count]
+
+    def count(self, values: Mapping[str, Any], given: Collection[str]) -> int:
+        total = len(given)
+        for name, count in self.nested:
+            if name in given and (value := values[name]) is not None:
+                total += count(value)
+        return total
+
+
+def _count_for(core: Any) -> Count | None:
+    """Give None where a user's code or a default may add to the value, since too high a count hides a key."""
+    match core:
+        case {"type": "nullable" | "default", "schema": inner} if "on_error" not in core:
+            return _count_for(inner)
+        case {"type": "dict"}:
+            return len
+        case {"type": "list", "items_schema": inner} if each := _count_for(inner):
+            return lambda items: sum(map(each, [item for item in items if item is not None]))
+        case {"type": "typed-dict", "fields": fields} if not any(map(_has_default, fields.values())):
+            counter = KeyCounter(fields)
+            return (lambda values: counter.count(values, values)) if counter.nested else len
+        case {"type": "model", "schema": {"type": "model-fields", "fields": fields}} if (
+            "post_init" not in core
+        ):
+            counter = KeyCounter(fields)
+            return lambda model: counter.count(model.__dict__, model.__pydantic_fields_set__)
+    return None
+
+
+def _has_default(field: Any) -> bool:
+    return bool(field["schema"]["type"] == "default")
