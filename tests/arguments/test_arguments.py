@@ -411,8 +411,8 @@ class Completed(Leg):
 
 
 class Trip(BaseModel):
-    out: Leg | None = None
-    back: Leg = Leg(to="home", stops=1)
+    out: list[int] | None = None
+    back: dict[str, int] = {"stops": 1}
 
 
 class Ticket(TypedDict):
