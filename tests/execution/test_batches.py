@@ -526,3 +526,22 @@ def test_a_task_group_cannot_swallow_the_callers_cancellation(options):
     with pytest.raises(TimeoutError):
         asyncio.run(main())
     assert started == [0]
+
+
+def test_a_sequential_queue_goes_on_after_many_calls_have_given_up_on_it():
+    started, release = threading.Event(), threading.Event()
+
+    def step(blocks: bool):
+        started.set()
+        return not blocks or release.wait(60)
+
+    executor = executor_of(step, tool={"sequential": True})
+    with ThreadPoolExecutor(1) as thread:
+        first = thread.submit(executor.execute, "step", {"blocks": True})
+        started.wait(60)
+        impatient = executor.using(timeout=0.0001)
+        refused = [impatient.execute("step", {"blocks": False}) for _ in range(1000)]
+        release.set()
+    assert all("still running" in result.content for result in refused)
+    assert first.result().ok
+    assert executor.using(timeout=5).execute("step", {"blocks": False}).ok

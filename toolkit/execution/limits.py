@@ -81,7 +81,11 @@ class Ledger:
         token = _turns_held.set((*held, self))
         try:
             patience = timeout or PATIENCE_SECONDS
-            clear = not earlier or await waiter.wait(earlier, patience if waiter.stalls_a_loop() else timeout)
+            limit = patience if waiter.stalls_a_loop() else timeout
+            deadline = monotonic() + (limit or 0)
+            while earlier and await waiter.wait(earlier, limit and max(deadline - monotonic(), 0)):
+                earlier = earlier.outcome()
+            clear = not earlier
             deadline = monotonic() + patience
             for work in self._stragglers:
                 clear = clear and await waiter.wait(work, max(deadline - monotonic(), 0))
@@ -94,7 +98,4 @@ class Ledger:
                 self._stragglers = tuple(
                     work for work in (*self._stragglers, job.work) if work and not work.done
                 )
-            if earlier:
-                earlier.when_done(lambda _: mine.end())  # still in order, if it gave up waiting
-            else:
-                mine.end()
+            mine.end(earlier)  # where it gave up waiting, the next call waits for that one in its place
