@@ -217,7 +217,7 @@ def test_threads_share_a_registry():
 
 
 def test_all_lists_the_public_names():
-    public = {name for name, value in vars(toolkit).items() if not isinstance(value, types.ModuleType)}
+    public = {name for name in dir(toolkit) if not isinstance(getattr(toolkit, name), types.ModuleType)}
     assert {name for name in public if not name.startswith("_")} | {"handlers"} == set(toolkit.__all__)
 
 

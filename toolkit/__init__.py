@@ -1,6 +1,6 @@
 """Turn documented Python into tools that a language model can call, and run the calls."""
 
-from typing import TYPE_CHECKING
+import typing
 
 from toolkit import handlers
 from toolkit.base import ToolBase
@@ -20,7 +20,7 @@ from toolkit.messages import Image, PendingApproval, ToolCall, ToolResult
 from toolkit.registry import ToolRegistry, default_registry, register_tool
 from toolkit.tool import Tool
 
-if TYPE_CHECKING:
+if typing.TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
     from toolkit.execution.store import ApprovalStore
 else:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -410,6 +411,11 @@ class Completed(Leg):
         return {"stops": 1, **given}
 
 
+class Shared(BaseModel):
+    to: str
+    label: str = Field("", validation_alias=AliasChoices("label", "to"))
+
+
 class Trip(BaseModel):
     out: list[int] | None = None
     back: dict[str, int] = {"stops": 1}
@@ -420,7 +426,7 @@ class Ticket(TypedDict):
     stops: Annotated[int, Field(default=0)]
 
 
-@pytest.mark.parametrize("record", [Leg, Filled, Completed, Ticket, dict[str, str]])
+@pytest.mark.parametrize("record", [Leg, Filled, Completed, Shared, Ticket, dict[str, str]])
 @pytest.mark.parametrize(
     ("around", "text"),
     [
@@ -433,3 +439,12 @@ class Ticket(TypedDict):
 def test_a_repeated_key_is_found_inside_any_record(record, around, text):
     assert send(around(record), text % '{"to": "a"}').ok
     assert "'to' twice" in send(around(record), text % '{"to": "a", "to": "b"}').content
+
+
+def test_a_validator_that_adds_to_another_field_hides_no_repeated_key():
+    def sign(token, info):
+        info.data["headers"]["auth"] = token
+        return token
+
+    request = create_model("Request", headers=dict[str, str], token=Annotated[str, AfterValidator(sign)])
+    assert "'token' twice" in send(request, '{"headers": {}, "token": "a", "token": "b"}').content

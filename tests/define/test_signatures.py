@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import count
 from pathlib import Path
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 from typing import Annotated, Any, TypeVar
 
 import fastapi
@@ -413,3 +413,8 @@ def test_a_function_that_dispatches_on_its_first_argument():
 
     tool.register(int, lambda x, n: x * n)
     assert [call(tool, {"x": x}).value for x in (4, "4")] == [8, "other"]
+
+
+def test_registering_while_another_thread_is_importing_pydantic(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic.fields", ModuleType("pydantic.fields"))
+    assert schema_of(list[str], [])["default"] == []

@@ -395,3 +395,8 @@ def test_base64_is_read_whole_or_refused(hint):
     assert received(hint, "aG\nk=\n") == b"hi"
     for text in ("!!", "data:image/png;base64,aGk=", "aGk=aGk="):
         assert "x: expected plain base64" in send(hint, json.dumps(text)).content
+
+
+def test_a_reference_to_nowhere_is_refused_under_any_keyword():
+    with pytest.raises(ToolDefinitionError, match="Dog"):
+        echo_of(Annotated[int, Field(json_schema_extra={"if": {"$ref": "#/$defs/Dog"}})])

@@ -5,14 +5,14 @@ import sqlite3
 import threading
 from collections import deque, namedtuple
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from email import message_from_string
 from enum import Enum, StrEnum
 from ipaddress import ip_address
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 from xml.etree import ElementTree
 
 import httpx
@@ -20,12 +20,13 @@ import numpy
 import pandas
 import pytest
 import sqlalchemy
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, model_serializer
 
 from tests.tools import both_ways, executor_of
 from toolkit import Image, OutcomeUnknown, ToolCall
 
 NAN = float("nan")
+Private = Annotated[str, Field(exclude=True)]
 PNG = Image(b"\x89PNG", "image/png")
 
 
@@ -100,12 +101,24 @@ def test_a_dataclass_keeps_its_excluded_fields_from_the_model():
         name: Annotated[str, Field(exclude=False)]
         pin: Annotated[int, Field(exclude=True)]
         key: "Annotated[list[Unimported], Field(exclude=True)]"  # noqa: F821
+        code: "Final[Private]"
+        seed: int = field(metadata={"exclude": True})
 
     @dataclass
     class Admin(Account):
         password: str = Field("", exclude=True)
 
-    assert result_of([Admin("Ann", 1234, ["k"], "plum")]).content == '[{"name":"Ann"}]'
+    assert result_of([Admin("Ann", 1234, ["k"], "c", 7, "plum")]).content == '[{"name":"Ann"}]'
+
+
+def test_a_model_whose_serializer_needs_a_field_that_is_none():
+    class Renamed(Reading):
+        @model_serializer(mode="wrap")
+        def rename(self, write):
+            data = write(self)
+            return {"extra": data.pop("more"), **data}
+
+    assert result_of(Renamed(level=NAN)).content == '{"extra":null,"level":"NaN"}'
 
 
 def test_database_rows_keep_their_names():

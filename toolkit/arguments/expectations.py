@@ -64,7 +64,7 @@ def types_in(schema: Schema) -> Sequence[str]:
 
 
 def has_type(value: Any, types: Sequence[str]) -> bool:
-    own = _TYPES.get(type(value), "number")
+    own = type_of(value)
     return not types or own in types or (own == "integer" and "number" in types)
 
 

@@ -11,7 +11,16 @@ from itertools import compress
 from operator import is_
 from typing import Any, NamedTuple
 
-from toolkit.arguments.expectations import choices_in, describe, has_type, listing, misleads, types_in, unmet
+from toolkit.arguments.expectations import (
+    choices_in,
+    describe,
+    has_type,
+    listing,
+    misleads,
+    type_of,
+    types_in,
+    unmet,
+)
 from toolkit.arguments.parsing import MAX_DEPTH, TOO_DEEP, Number, kind_of, parse
 from toolkit.define.contract import DECIMAL_TEXT, Contract, Mistake, Path, Schema, fits_float
 from toolkit.define.outline import Outline
@@ -22,7 +31,7 @@ _MAX_VISITS = 2_000_000
 _DELEGATING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _REMARKS = frozenset({"description", "title", "default", "discriminator"})
 _LOOSE = _REMARKS | {"type"}
-_EXACT = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_EXACT = frozenset({str, int, bool, type(None)})
 
 
 class _Trial(NamedTuple):
@@ -48,7 +57,7 @@ class Repair:
             return self._note(value, path, "no value is allowed here")
         if schema is True:
             schema = {}
-        if _LOOSE.issuperset(schema) and _EXACT.get(type(value), ...) == schema.get("type"):
+        if type(value) in _EXACT and _LOOSE.issuperset(schema) and type_of(value) == schema.get("type"):
             return value  # most values are of this kind: no rule but the type, which they have
         if delegates := not _DELEGATING.isdisjoint(schema):
             if "$ref" in schema:

@@ -30,7 +30,7 @@ def shape_of(hint: Any, suffix: str = "") -> Shape:
 
 
 @lru_cache(maxsize=2048)
-def _shape(hint: Any, text: str, suffix: str) -> Shape:
+def _shape(hint: Any, spelling: str, suffix: str) -> Shape:
     origin, parts = get_origin(hint) or hint, get_args(hint)
     if hint is Any:
         return _leaf({"type": "any"}, {})
@@ -69,12 +69,13 @@ def _choices(choices: tuple[Any, ...]) -> Shape:
 
 
 def _array(item: Shape) -> Shape:
-    return _around(item, {"type": "list", "items_schema": item.core}, {"type": "array", "items": item.schema})
+    core = {"type": "list", "items_schema": item.core}
+    return item._replace(core=core, schema={"type": "array", "items": item.schema})
 
 
 def _object(key: Shape, value: Shape) -> Shape:
     core = {"type": "dict", "keys_schema": key.core, "values_schema": value.core}
-    return _around(value, core, {"type": "object", "additionalProperties": value.schema or True})
+    return value._replace(core=core, schema={"type": "object", "additionalProperties": value.schema or True})
 
 
 def _either(shapes: list[Shape]) -> Shape:
@@ -87,9 +88,4 @@ def _either(shapes: list[Shape]) -> Shape:
 
 
 def _nullable(inner: Shape) -> Shape:
-    return _around(inner, {"type": "nullable", "schema": inner.core}, or_null(inner.schema))
-
-
-def _around(inner: Shape, core: Any, schema: Schema) -> Shape:
-    """Make the shape of a container, which has the doubts, features and definitions of what it holds."""
-    return Shape(core, schema, *inner[2:])
+    return inner._replace(core={"type": "nullable", "schema": inner.core}, schema=or_null(inner.schema))

@@ -12,6 +12,7 @@ from toolkit.define.docstrings import own_docstring, read_attributes
 from toolkit.define.shapes import UnfitType, or_null
 
 _FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
+_NO_HOOKS = {_FIXED_KEYWORDS}
 
 
 @cache
@@ -48,13 +49,12 @@ class Generator(GenerateJsonSchema):
             "config" in schema and schema["config"].get("validate_default")
         ):
             self.features.add("validated-default")
-        hooks = schema.get("metadata", ())
-        if "ref" in schema or len(hooks) > (_FIXED_KEYWORDS in hooks):
+        metadata = schema.get("metadata") or {}
+        if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
             return super().generate_inner(schema)
-        result: Schema = getattr(self, _method_for(kind))(
-            schema
-        )  # nothing to call, and no definition to keep
-        return result | hooks[_FIXED_KEYWORDS] if hooks else result
+        # There is no hook to call and no definition to keep, which is most of the work of pydantic's method.
+        result: Schema = getattr(self, _method_for(kind))(schema)
+        return result | keywords if (keywords := metadata.get(_FIXED_KEYWORDS)) else result
 
     def nullable_schema(self, schema: Any) -> Schema:
         return or_null(self.generate_inner(schema["schema"]))

@@ -1,6 +1,7 @@
 """Notices a key that JSON text gives twice, of which a parser keeps only the last value.
 
-Each key has a colon. So none is repeated where all the colons are accounted for.
+Each key has a colon, so none is repeated where distinct keys account for all the colons. A count of those
+keys may be too low, which costs a second parse, but never too high.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -34,7 +35,7 @@ class KeyCounter:
 
 
 def _count_for(core: Any) -> Count | None:
-    """Give None where a user's code or a default may add to the value, since too high a count hides a key."""
+    """Give None where the value may hold more than was sent."""
     match core:
         case {"type": "nullable" | "default", "schema": inner} if "on_error" not in core:
             return _count_for(inner)
@@ -42,15 +43,27 @@ def _count_for(core: Any) -> Count | None:
             return len
         case {"type": "list", "items_schema": inner} if each := _count_for(inner):
             return lambda items: sum(map(each, [item for item in items if item is not None]))
-        case {"type": "typed-dict", "fields": fields} if not any(map(_has_default, fields.values())):
+        case {"type": "typed-dict", "fields": fields} if _own_keys(fields) and not any(
+            map(_has_default, fields.values())
+        ):
             counter = KeyCounter(fields)
             return (lambda values: counter.count(values, values)) if counter.nested else len
         case {"type": "model", "schema": {"type": "model-fields", "fields": fields}} if (
-            "post_init" not in core
+            _own_keys(fields) and "post_init" not in core
         ):
             counter = KeyCounter(fields)
             return lambda model: counter.count(model.__dict__, model.__pydantic_fields_set__)
     return None
+
+
+def _own_keys(fields: Mapping[str, Any]) -> bool:
+    """Say whether no key can fill two fields."""
+    aliases = [
+        alias for name, field in fields.items() if (alias := field.get("validation_alias", name)) != name
+    ]
+    return all(isinstance(alias, str) for alias in aliases) and len({*fields, *aliases}) == len(fields) + len(
+        aliases
+    )
 
 
 def _has_default(field: Any) -> bool:

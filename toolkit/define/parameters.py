@@ -17,6 +17,7 @@ from toolkit.define.typed import Field
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
+_INJECTORS = ("fastapi.", "fastmcp.", "uncalled_for.", "docket.")  # FastMCP borrows from the last two
 _KEPT_SETTINGS = ("discriminator", "examples", "json_schema_extra")
 
 
@@ -26,18 +27,19 @@ class Injected(Exception):
 
 def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
     """Raise `UnfitType`, `Injected` or one of pydantic's errors where the hint cannot be offered."""
-    name, given = parameter.name, parameter.default
-    key: Any = name
+    key: Any = parameter.name
+    written = parameter.default
     default: dict[str, Any] = {}
     validates = False
-    if given is not Parameter.empty and given is not ...:
-        if type(given) not in SCALARS and (is_field(given) or _is_depends(given)):
-            hint = Annotated[hint, given]
+    if written is not Parameter.empty and written is not ...:
+        if type(written) not in SCALARS and (is_field(written) or _is_depends(written)):
+            hint = Annotated[hint, written]
         else:
-            default = _fresh(given)
+            default = _fresh(written)
     if not isinstance(hint, type) and get_origin(hint) is Annotated:
         hint, settings = _split(hint)
-        default = default or next(filter(None, map(_default, reversed(settings))), {})
+        for each in reversed(settings):  # the last one to give a default counts
+            default = default or _default(each)
         for each in settings:
             key = each.validation_alias or key
             validates = validates or bool(each.validate_default)
@@ -46,7 +48,7 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
     shape = shape_of(hint)
     if validates and default:
         default = _validated(default, shape)
-    return Field(name, key, hint, shape, default, description)
+    return Field(parameter.name, key, hint, shape, default, description)
 
 
 def is_any(shape: Shape) -> bool:
@@ -60,12 +62,14 @@ def is_any(shape: Shape) -> bool:
 
 def is_field(value: object) -> TypeGuard["FieldInfo"]:
     """Whoever has made a `Field` has imported its module, which many programs never need."""
-    module = sys.modules.get("pydantic.fields")
-    return module is not None and isinstance(value, module.FieldInfo)
+    return isinstance(value, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
 
 
 def _is_depends(value: object) -> bool:
-    return any(base.__name__ in ("Depends", "_Depends") for base in type(value).__mro__)
+    return any(
+        base.__name__ in ("Depends", "_Depends") and base.__module__.startswith(_INJECTORS)
+        for base in type(value).__mro__
+    )
 
 
 def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:

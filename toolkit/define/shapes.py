@@ -40,7 +40,7 @@ def doubts_in(parts: list[Schema]) -> frozenset[str]:
             if isinstance(choice, (int, float)):
                 doubts.add(ANYTHING if isinstance(choice, bool) else _BOOLEAN)
         for form in (part.get("format"), part.get("pattern")):
-            if form in _DOUBTFUL_TEXT:
+            if isinstance(form, str) and form in _DOUBTFUL_TEXT:
                 doubts.add(_DOUBTFUL_TEXT[form])
         if (
             _TYPING.isdisjoint(part)

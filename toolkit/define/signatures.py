@@ -80,10 +80,8 @@ class Reading:
         if len(self.contract.schema["properties"]) < len(fields):
             self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
         positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
-        if (
-            hasattr(target.function, "dispatch") and not positional
-        ):  # singledispatch reads the first by position
-            positional = [each.name for each in parameters[:1] if each is declared[0]]
+        if _dispatches(target.function) and parameters[:1] == declared[:1]:
+            positional = positional or [each.name for each in parameters[:1]]
         self.runner = Runner(
             target.call,
             instantiate=target.call is target.tool_class,
@@ -180,6 +178,11 @@ class Reading:
         self._refuse_parameter(
             name, f"has a type hint that cannot be resolved: {_first_line(error)}", _DEFINE_IT
         )
+
+
+def _dispatches(function: Any) -> bool:
+    """A `functools.singledispatch` function must get its first argument by position."""
+    return hasattr(function, "dispatch") and hasattr(function, "registry")
 
 
 def _first_line(error: Exception) -> str:

@@ -13,9 +13,19 @@ from toolkit.define.shapes import UnfitType, can_show
 MAX_PARTS = 20_000
 _REF = "#/$defs/"
 _PATHS_AND_IDS = r"[^.\[\],]*\.|:[^\[\],]*"  # in a core reference, such as "shop.Box:94[int]"
-_HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contentSchema", "not")
+_HOLDS_ONE = (
+    "items",
+    "additionalProperties",
+    "propertyNames",
+    "contentSchema",
+    "contains",
+    "not",
+    "if",
+    "then",
+    "else",
+)
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_HOLDS_MAP = ("properties", "patternProperties", "$defs")
+_HOLDS_MAP = ("properties", "patternProperties", "dependentSchemas", "$defs")
 # pydantic leaves a constraint under its own name where it follows a union or a validator.
 _RENAMED = {
     "ge": "minimum",
@@ -96,7 +106,7 @@ class Tidier:
                 result[keyword] = [self._tidy(part) for part in value]
             elif keyword in _HOLDS_MAP:
                 result[keyword] = {name: self._tidy(part) for name, part in value.items()}
-            elif isinstance(value, int | float) if written in _RENAMED else _says_something(keyword, value):
+            elif _says_something(written, value):
                 result[keyword] = value
         if result.get("additionalProperties") == {}:
             result["additionalProperties"] = True
@@ -119,6 +129,8 @@ class Tidier:
 
 
 def _says_something(keyword: str, value: Any) -> bool:
+    if keyword in _RENAMED:
+        return isinstance(value, int | float)
     if keyword == "default":
         return can_show(value)
     return keyword not in _NOISE and (keyword, value) != ("description", "")

@@ -19,6 +19,7 @@ from toolkit.define.shapes import Shape, can_show
 
 # With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
 _LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain", "validated-default"})
+_VALIDATORS = frozenset({"function-before", "function-wrap", "function-after", "function-plain"})
 _MAX_MISTAKES = 1000
 _Validate = Callable[..., tuple[dict[str, Any], None, set[str]]]  # gives the values, and which were sent
 
@@ -92,7 +93,8 @@ class TypedContract(Contract):
         if doubts := frozenset().union(*(shape.doubts for shape in shapes)):
             self._is_doubtful = finder("|".join(sorted(doubts)))
         fields = {field.name: _core_field(field) for field in self._fields}
-        self._keys = KeyCounter(fields)
+        # A user's validator may change any value, so what is in the values then says nothing of the text.
+        self._keys = KeyCounter(fields if features.isdisjoint(_VALIDATORS) else {})
         shared = {each["ref"]: each for shape in shapes for each in shape.core_definitions}
         joined = core_schema.definitions_schema(
             core_schema.model_fields_schema(fields, extra_behavior="forbid"), [*shared.values()]

@@ -19,7 +19,7 @@ from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.job import Job
 from toolkit.execution.lazy import finish, is_async_value, read_generator
 from toolkit.execution.work import Work
-from toolkit.execution.workers import Task, in_thread
+from toolkit.execution.workers import in_task, in_thread
 
 Outcome = tuple[Any, BaseException | None]
 Dumps = Callable[[Any], bytes]
@@ -57,7 +57,7 @@ def _run(runner: Runner, arguments: dict[str, Any], context: ToolContext[Any] | 
     try:
         value = runner.call(arguments, context)
         if is_async_value(value):
-            value = Task(finish(value, limit)).outcome()
+            value = in_task(finish(value, limit)).outcome()
         return read_generator(value, limit), None
     except BaseException as error:
         return None, error

@@ -1,12 +1,10 @@
 """Which fields of a standard dataclass go to the model."""
 
-import builtins
 import sys
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import Field, fields
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any, Final, get_args, get_origin
 
 from toolkit.define.parameters import is_field
 
@@ -17,20 +15,22 @@ def sent_fields(cls: Any) -> list[str]:
     return [
         field.name
         for field in fields(cls)
-        if not any(is_field(note) and note.exclude for note in (field.default, *_metadata(cls, field)))
+        if not (field.metadata.get("exclude") is True or _excludes(field.default) or _is_marked(cls, field))
     ]
 
 
-def _metadata(cls: type, field: Field[Any]) -> tuple[Any, ...]:
+def _is_marked(cls: type, field: Field[Any]) -> bool:
     hint = field.type
     if isinstance(hint, str):
-        owner = next(
-            base
-            for base in reversed(cls.__mro__)
-            if field in vars(base).get("__dataclass_fields__", {}).values()
-        )
-        # A type that only a type checker imports must not hide the `Field` beside it.
-        names = defaultdict(lambda: Any, vars(builtins) | vars(sys.modules.get(owner.__module__, builtins)))
+        if "exclude=True" in hint.replace(" ", ""):  # its other names may exist for type checkers alone
+            return True
+        heirs = [base for base in cls.__mro__ if field in vars(base).get("__dataclass_fields__", {}).values()]
         with suppress(Exception):  # a hint is any expression
-            hint = eval(hint, {}, names)
-    return getattr(hint, "__metadata__", ())
+            hint = eval(hint, vars(sys.modules[heirs[-1].__module__]))
+    if get_origin(hint) is Final:
+        hint = get_args(hint)[0]
+    return get_origin(hint) is Annotated and any(map(_excludes, get_args(hint)[1:]))
+
+
+def _excludes(note: object) -> bool:
+    return is_field(note) and bool(note.exclude)

@@ -3,6 +3,7 @@
 import marshal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
+from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -39,8 +40,7 @@ def render(value: Any, limit: int, serialize: Serialize | None) -> tuple[str, tu
         try:
             # marshal takes built-in data alone: a quick proof that no row, model or generator is inside.
             marshal.dumps(value)
-            text = _to_json(value).decode()
-            return text if len(text) <= limit else clip(text, limit), ()
+            return clip(_to_json(value).decode(), limit), ()
         except ValueError:
             pass
     renderer = _Renderer(limit, serialize)
@@ -131,7 +131,7 @@ class _Renderer:
                     tables.add_member(data, self._key(key), item)
             return data
         if kind is list or kind is tuple:
-            return [*map(self._plain, value)]
+            return [self._plain(item) for item in value]
         if hasattr(kind, "__pydantic_serializer__"):
             self._has_models = True
             return value
@@ -183,8 +183,9 @@ class _Renderer:
 
 def _restore_numbers(text: str, data: Any) -> str:
     """A model writes NaN and infinity as null. Put them back, as text."""
-    if b"null" not in _to_json(data, exclude_none=True, warnings=False, fallback=lambda unknown: None):
-        return text  # each null is a field that is None
+    with suppress(ValueError):  # a model's own serializer may need each of its fields
+        if b"null" not in _to_json(data, exclude_none=True, warnings=False):
+            return text  # each null is a field that is None
     original = _serializer.to_python(data, by_alias=True, warnings=False)
     probe = to_json(original, serialize_unknown=True, bytes_mode="base64").decode()
     return _to_json(_merge(from_json(text), original)).decode() if finder("NaN|Infinity")(probe) else text

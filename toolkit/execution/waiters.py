@@ -33,7 +33,7 @@ class Blocking:
 
     def start_task(self, step: Step) -> Work:
         """Run a user's coroutine beside the caller."""
-        return workers.Task(step)
+        return workers.in_task(step)
 
     async def wait(self, work: Work, timeout: float | None = None) -> bool:
         """Wait until the work has ended or the time is up, and say whether it has ended."""
@@ -75,7 +75,7 @@ class Awaiting(Blocking):
         self._caller = caller
 
     def start(self, step: Step) -> Work:
-        return workers.Task(step, self._caller.get_loop() if self._caller else _running_loop())
+        return workers.in_task(step, self._caller.get_loop() if self._caller else _running_loop())
 
     start_task = start
 

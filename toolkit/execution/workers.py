@@ -69,13 +69,16 @@ def in_thread(function: Callable[..., Any], *arguments: Any) -> Work:
     return work
 
 
-class Task(Work):
-    """Runs a coroutine with the caller's context variables, on its loop or else on a shared one."""
+def in_task(coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None" = None) -> Work:
+    """Start a coroutine with the caller's context variables, on its loop or else on a shared one."""
+    return _TaskWork(coroutine, loop)
 
+
+class _TaskWork(Work):
     is_task = True
     _task: Any = None
 
-    def __init__(self, coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None" = None) -> None:
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], loop: "AbstractEventLoop | None") -> None:
         super().__init__()
         self._coroutine = coroutine
         self._is_shared = loop is None

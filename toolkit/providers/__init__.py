@@ -1,12 +1,11 @@
 """The providers' wire formats, as pure functions over plain data. No SDK is imported."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.messages import ToolCall, ToolResult
+from toolkit.providers import anthropic, bedrock, gemini, mcp, openai_chat, openai_responses
 from toolkit.providers.wire import Json, Rules
 
 if TYPE_CHECKING:
@@ -28,15 +27,15 @@ class _Format(Protocol):
     def write_results(self, results: Sequence[ToolResult]) -> list[Json]: ...
 
 
-_MODULES = {
-    "openai": "openai_chat",
-    "openai-responses": "openai_responses",
-    "anthropic": "anthropic",
-    "gemini": "gemini",
-    "bedrock": "bedrock",
-    "mcp": "mcp",
+_FORMATS: dict[str, _Format] = {
+    "openai": openai_chat,
+    "openai-responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+    "bedrock": bedrock,
+    "mcp": mcp,
 }
-FORMATS = tuple(_MODULES)
+FORMATS = tuple(_FORMATS)
 
 
 def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: bool = False) -> list[Json]:
@@ -80,7 +79,7 @@ def parse_calls(reply: object, format: str = "openai") -> list[ToolCall]:
     calls = _read(_format(format), reply)
     if calls is not None:
         return calls
-    fitting = [name for name in FORMATS if _read(_format(name), reply) is not None]
+    fitting = [name for name, module in _FORMATS.items() if _read(module, reply) is not None]
     advice = (
         f"Pass format={fitting[0]!r}." if fitting else "Pass the whole response, or its assistant message."
     )
@@ -93,11 +92,10 @@ def format_results(results: Sequence[ToolResult], format: str = "openai") -> lis
     return module.write_results(results) if results else []
 
 
-@cache
 def _format(name: str) -> _Format:
-    if name not in _MODULES:
+    if name not in _FORMATS:
         raise ValueError(f"Unknown format {name!r}. The formats are {', '.join(map(repr, FORMATS))}.")
-    return import_module(f"{__name__}.{_MODULES[name]}")
+    return _FORMATS[name]
 
 
 def _read(module: _Format, reply: object) -> list[ToolCall] | None:
