@@ -210,6 +210,18 @@ def test_what_cannot_be_sent_says_that_the_tool_did_run(value):
     assert "fix" not in result.content
 
 
+def test_a_value_that_holds_itself_is_given_up_before_the_stack_is_full():
+    readings = []
+
+    class Loop(list):
+        def __iter__(self):
+            readings.append(self)
+            return iter([self])
+
+    assert "holds itself" in result_of(Loop()).content
+    assert len(readings) <= 256
+
+
 def test_serialize_converts_what_is_still_unknown():
     class Money: ...
 

@@ -23,6 +23,7 @@ Serialize = Callable[[Any], Any]
 
 _serializer = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"})
 _to_json = _serializer.to_json
+_MAX_DEPTH = 255  # pydantic writes no deeper
 _JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
 _KNOWN = frozenset({int, float, bool, type(None), date, datetime, Decimal})  # common, and need no look
 _TEXTS = (str, bytes, bytearray, Image)  # alone, these are not quoted
@@ -114,45 +115,47 @@ class _Renderer:
             raise self._fault or error from None  # pydantic wraps what a fallback raises
         return _restore_numbers(text, data) if self._has_models and "null" in text else text
 
-    def _plain(self, value: Any) -> Any:
+    def _plain(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
         if kind is str:
             return value if value.isascii() else encodable(value)
         if kind in _KNOWN:
             return value
+        if depth > _MAX_DEPTH:
+            raise RecursionError  # before Python does, since at its limit others' finalizers would fail too
         if kind is dict:
             data: dict[Any, Any] = {}
             for key, item in value.items():
                 if type(item) not in _KNOWN:
-                    item = self._plain(item)
+                    item = self._plain(item, depth + 1)
                 if type(key) is str and key.isascii() and key not in data:
                     data[key] = item
                 else:
                     tables.add_member(data, self._key(key), item)
             return data
         if kind is list or kind is tuple:
-            return [self._plain(item) for item in value]
+            return [self._plain(item, depth + 1) for item in value]
         if hasattr(kind, "__pydantic_serializer__"):
             self._has_models = True
             return value
-        return self._plain_object(value)
+        return self._plain_object(value, depth)
 
-    def _plain_object(self, value: Any) -> Any:
+    def _plain_object(self, value: Any, depth: int) -> Any:
         if isinstance(value, Image):
             self.images.append(value)
             return f"[image {len(self.images)}: {value.media_type}]"
         if isinstance(value, Enum):
-            return self._plain(value.value)
+            return self._plain(value.value, depth)
         if isinstance(value, bytes | bytearray):
             return self._bytes(value)
         if is_dataclass(value) and not isinstance(value, type):
-            return {name: self._plain(getattr(value, name)) for name in sent_fields(type(value))}
+            return {name: self._plain(getattr(value, name), depth + 1) for name in sent_fields(type(value))}
         if (data := tables.as_data(value)) is not value:
-            return self._plain(data)
+            return self._plain(data, depth)
         if isinstance(value, Iterator | range):
             value = collect(iter(value), self._limit)
         if isinstance(value, list | tuple | deque | Set | ValuesView):
-            items = [self._plain(item) for item in value]
+            items = [self._plain(item, depth + 1) for item in value]
             stopped = isinstance(value, Collected) and value.stopped
             return [*items, f"[cut: reading stopped after {len(items)} items]"] if stopped else items
         return value
