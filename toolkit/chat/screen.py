@@ -66,7 +66,8 @@ class Screen:
         return line if len(line) <= width else line[:width] + "…"
 
     def _print(self, console: Console, text: str, style: str) -> None:
-        console.print(Text(self._clean(text), style), soft_wrap=True)
+        with self._live._lock:  # or a redraw by another thread may erase the last line printed
+            console.print(Text(self._clean(text), style), soft_wrap=True)
 
     def for_prints(self) -> io.TextIOWrapper:
         """Return a stand-in for stdout and stderr, since tools print and log what a model gave them."""
@@ -110,8 +111,9 @@ class Screen:
 
     def _print_answer(self, text: str) -> None:
         if self._is_live:
-            self._live.refresh()  # or the text would also be drawn below itself
-            self._out.print(InertMarkdown(text, self._clean))
+            with self._live._lock:
+                self._live.refresh()  # or the text would also be drawn below itself
+                self._out.print(InertMarkdown(text, self._clean))
         else:
             print(self._clean(text), file=self._out.file, flush=True)
 
