@@ -287,24 +287,11 @@ def test_type_statements():
 
 
 PARTS = [
-    str,
-    int,
-    float,
-    bool,
-    Any,
-    list,
-    dict,
-    date,
-    Decimal,
-    Color,
-    Level,
-    Seat,
-    Point,
-    JsonValue,
-    str | int,
+    *(str, int, float, bool, Any, list, dict, str | int, float | bool),
+    *(Literal["a"], Literal["a", "b"], Literal[1, 2], Literal[True], Literal["a", 1, None]),
+    *(date, Decimal, Color, Level, Seat, Point, JsonValue, Seat | Point, tuple[int, str], dict[int, str]),
+    Annotated[int | None, Field(description="Any.")],
 ]
-PARTS += [Literal["a"], Literal["a", "b"], Literal[1, 2], Literal[True], Literal["a", 1, None], float | bool]
-PARTS += [Annotated[int | None, Field(description="Any.")], Seat | Point, tuple[int, str], dict[int, str]]
 
 
 @pytest.mark.parametrize("part", PARTS, ids=str)

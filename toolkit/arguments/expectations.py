@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, to_json
 
-from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
+from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, JSON_TYPES, Schema
 
 _LISTED = 20
 _KINDS = {
@@ -20,7 +20,6 @@ _KINDS = {
     "array": "an array",
     "object": "an object",
 }
-_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 # Forms of text that pydantic reads too freely, or explains badly. The rest are left to the validator.
 _FORMS = {
     "date": (re.compile(r"\d{4}-\d\d-\d\d\Z"), "a date such as 2030-12-31"),
@@ -53,7 +52,7 @@ _RULES = frozenset({"const", "enum", "format", "pattern"}).union(*_BOUNDS.values
 
 
 def type_of(value: Any) -> str:
-    return _TYPES.get(type(value), "number")
+    return JSON_TYPES.get(type(value), "number")
 
 
 def types_in(schema: Schema) -> Sequence[str]:

@@ -22,7 +22,7 @@ from toolkit.arguments.expectations import (
     unmet,
 )
 from toolkit.arguments.parsing import MAX_DEPTH, TOO_DEEP, Number, kind_of, parse
-from toolkit.define.contract import DECIMAL_TEXT, Contract, Mistake, Path, Schema, fits_float
+from toolkit.define.contract import DECIMAL_TEXT, SCALARS, Contract, Mistake, Path, Schema, fits_float
 from toolkit.define.outline import Outline
 from toolkit.errors import InvalidArguments
 
@@ -31,7 +31,7 @@ _MAX_VISITS = 2_000_000
 _DELEGATING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _REMARKS = frozenset({"description", "title", "default", "discriminator"})
 _LOOSE = _REMARKS | {"type"}
-_EXACT = frozenset({str, int, bool, type(None)})
+_EXACT = SCALARS - {float}
 
 
 class _Trial(NamedTuple):

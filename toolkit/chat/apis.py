@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from toolkit.execution.rendering import encodable
+from toolkit.providers import openai_chat
 from toolkit.providers.wire import Json, get
 
 ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
@@ -108,7 +109,7 @@ class ChatCompletions(Exchange):
         if not said.tool_calls:  # the API rejects an empty list, and a turn with neither calls nor content
             message.pop("tool_calls", None)
             message["content"] = message.get("content") or text
-        cut_off = self.reply.choices[0].finish_reason in ("length", "content_filter")
+        cut_off = self.reply.choices[0].finish_reason in openai_chat.UNFINISHED
         return Turn([message] if text or said.tool_calls else [], text, cut_off)
 
 

@@ -7,16 +7,10 @@ from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from toolkit.define.contract import SCALARS, Schema
+from toolkit.define.contract import JSON_TYPES, SCALARS, Schema
 from toolkit.define.shapes import Shape, doubts_in, or_null
 
-_NAMES = {  # in a core schema, and in JSON Schema
-    str: ("str", "string"),
-    int: ("int", "integer"),
-    float: ("float", "number"),
-    bool: ("bool", "boolean"),
-    NoneType: ("none", "null"),
-}
+_CORE_TYPES = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "none"}
 
 
 def shape_of(hint: Any, suffix: str = "") -> Shape:
@@ -35,7 +29,7 @@ def _shape(hint: Any, spelling: str, suffix: str) -> Shape:
     if hint is Any:
         return _leaf({"type": "any"}, {})
     if _is_scalar(hint):
-        return _leaf({"type": _NAMES[hint][0]}, {"type": _NAMES[hint][1]})
+        return _leaf({"type": _CORE_TYPES[hint]}, {"type": JSON_TYPES[hint]})
     if origin is Literal and parts and SCALARS.issuperset(map(type, parts)):
         return _choices(parts)
     if origin is list and len(parts) < 2:
@@ -54,7 +48,7 @@ def _shape(hint: Any, spelling: str, suffix: str) -> Shape:
 
 
 def _is_scalar(hint: Any) -> bool:
-    return type(hint) is type and hint in _NAMES
+    return type(hint) is type and hint in SCALARS
 
 
 def _leaf(core: Any, schema: Schema) -> Shape:
@@ -64,7 +58,7 @@ def _leaf(core: Any, schema: Schema) -> Shape:
 def _choices(choices: tuple[Any, ...]) -> Shape:
     schema: Schema = {"enum": [*choices]} if len(choices) > 1 else {"const": choices[0]}
     if len(set(map(type, choices))) == 1:
-        schema["type"] = _NAMES[type(choices[0])][1]
+        schema["type"] = JSON_TYPES[type(choices[0])]
     return _leaf({"type": "literal", "expected": [*choices]}, schema)
 
 

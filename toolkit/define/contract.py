@@ -11,6 +11,15 @@ from pydantic_core import SchemaValidator, core_schema
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]
 
+JSON_TYPES: dict[type, str] = {
+    type(None): "null",
+    bool: "boolean",  # before int, of which it is a subclass
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
 SCALARS = frozenset({str, int, float, bool, type(None)})
 
 # How a Decimal, and an int that is a key, are written in a string.

@@ -43,9 +43,7 @@ def _count_for(core: Any) -> Count | None:
             return len
         case {"type": "list", "items_schema": inner} if each := _count_for(inner):
             return lambda items: sum(map(each, [item for item in items if item is not None]))
-        case {"type": "typed-dict", "fields": fields} if _own_keys(fields) and not any(
-            map(_has_default, fields.values())
-        ):
+        case {"type": "typed-dict", "fields": fields} if _own_keys(fields) and not _have_defaults(fields):
             counter = KeyCounter(fields)
             return (lambda values: counter.count(values, values)) if counter.nested else len
         case {"type": "model", "schema": {"type": "model-fields", "fields": fields}} if (
@@ -58,13 +56,14 @@ def _count_for(core: Any) -> Count | None:
 
 def _own_keys(fields: Mapping[str, Any]) -> bool:
     """Say whether no key can fill two fields."""
-    aliases = [
-        alias for name, field in fields.items() if (alias := field.get("validation_alias", name)) != name
-    ]
-    return all(isinstance(alias, str) for alias in aliases) and len({*fields, *aliases}) == len(fields) + len(
-        aliases
-    )
+    keys = set(fields)
+    for name, field in fields.items():
+        alias = field.get("validation_alias", name)
+        if not isinstance(alias, str) or (alias != name and alias in keys):
+            return False
+        keys.add(alias)
+    return True
 
 
-def _has_default(field: Any) -> bool:
-    return bool(field["schema"]["type"] == "default")
+def _have_defaults(fields: Mapping[str, Any]) -> bool:
+    return any(field["schema"]["type"] == "default" for field in fields.values())

@@ -38,11 +38,12 @@ def read_field(parameter: Parameter, hint: Any, description: str) -> Field:
             default = _fresh(written)
     if not isinstance(hint, type) and get_origin(hint) is Annotated:
         hint, settings = _split(hint)
-        for each in reversed(settings):  # the last one to give a default counts
-            default = default or _default(each)
+        declared: dict[str, Any] = {}
         for each in settings:
             key = each.validation_alias or key
+            declared = _default(each) or declared
             validates = validates or bool(each.validate_default)
+        default = default or declared
         if not isinstance(key, str):
             raise UnfitType("its alias must be one plain name")
     shape = shape_of(hint)
@@ -80,7 +81,9 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
         if is_field(each):
             constraints += each.metadata
             if kept := {name: getattr(each, name) for name in _KEPT_SETTINGS if getattr(each, name)}:
-                constraints.append(sys.modules["pydantic.fields"].Field(**kept))
+                import pydantic
+
+                constraints.append(pydantic.Field(**kept))
         elif _is_depends(each):
             raise Injected
         else:

@@ -40,7 +40,8 @@ class Runner:
         if not (self.contexts or self.positional):
             return function(**arguments)
         keywords = arguments | dict.fromkeys(self.contexts, context)
-        return function(*[*map(keywords.pop, self.positional)], **keywords)
+        leading = list(map(keywords.pop, self.positional))
+        return function(*leading, **keywords)
 
 
 def _takes_arguments(cls: Any) -> bool:

@@ -40,8 +40,6 @@ class TypedContract(Contract):
         self._fields = fields
         self._validate: _Validate | None = None
         self._is_doubtful: Callable[[str], bool] | None = None
-        self.tries_every_branch = self._leaves_json = False
-        self._extra: str | None = "forbid"
         properties: dict[str, Schema] = {}
         definitions: dict[str, Schema] = {}
         for position, field in enumerate(fields, 1):

@@ -3,7 +3,6 @@
 import marshal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
-from contextlib import suppress
 from dataclasses import is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -186,9 +185,6 @@ class _Renderer:
 
 def _restore_numbers(text: str, data: Any) -> str:
     """A model writes NaN and infinity as null. Put them back, as text."""
-    with suppress(ValueError):  # a model's own serializer may need each of its fields
-        if b"null" not in _to_json(data, exclude_none=True, warnings=False):
-            return text  # each null is a field that is None
     original = _serializer.to_python(data, by_alias=True, warnings=False)
     probe = to_json(original, serialize_unknown=True, bytes_mode="base64").decode()
     return _to_json(_merge(from_json(text), original)).decode() if finder("NaN|Infinity")(probe) else text

@@ -75,7 +75,7 @@ class Awaiting(Blocking):
         self._caller = caller
 
     def start(self, step: Step) -> Work:
-        return workers.in_task(step, self._caller.get_loop() if self._caller else _running_loop())
+        return workers.in_task(step, _running_loop())
 
     start_task = start
 

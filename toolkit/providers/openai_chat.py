@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers.wire import COMBINATORS, Json, Rules, cut_off, data_url, get, named, sendable
 
+UNFINISHED = ("length", "content_filter")
 RULES = Rules("openai", max_strict_tools=128, not_at_root=COMBINATORS | {"enum", "const", "not"})
 
 
@@ -31,7 +32,7 @@ def read_calls(reply: object) -> list[ToolCall] | None:
             calls.append(ToolCall(get(function, "name") or "", get(function, "arguments"), get(item, "id")))
         elif get(item, "type") != "custom":  # a custom tool is the caller's own to answer
             return None
-    return cut_off(calls) if get(choice, "finish_reason") in ("length", "content_filter") else calls
+    return cut_off(calls) if get(choice, "finish_reason") in UNFINISHED else calls
 
 
 def _says_words(message: object, whole: bool) -> bool:

@@ -3,23 +3,23 @@
 import re
 from typing import Any
 
+from toolkit.define.contract import JSON_TYPES
 from toolkit.define.outline import Outline, subschemas
 from toolkit.providers.wire import Json
 
 SECTIONS = ("$defs", "definitions")
-TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
 def type_of(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return "integer"
-    return next((name for kind, name in TYPES.items() if isinstance(value, kind)), "null")
+    return next((name for kind, name in JSON_TYPES.items() if isinstance(value, kind)), "null")
 
 
 class References:
     """Looks through the `$ref`s of one schema."""
 
-    ANY = frozenset({*TYPES.values(), "null"})
+    ANY = frozenset(JSON_TYPES.values())
 
     def __init__(self, root: Json) -> None:
         self._outline = Outline(root)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from toolkit.define.contract import Schema
+from toolkit.define.contract import JSON_TYPES, Schema
 from toolkit.define.foreign.documents import read_document
 
-_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+_TYPES = JSON_TYPES | {int: "number"}
 
 
 def schema_like(example: object) -> Schema | None:
