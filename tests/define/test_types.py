@@ -384,6 +384,7 @@ def test_base64_is_read_whole_or_refused(hint):
         assert "x: expected plain base64" in send(hint, json.dumps(text)).content
 
 
-def test_a_reference_to_nowhere_is_refused_under_any_keyword():
+@pytest.mark.parametrize("keyword", ["if", "unevaluatedProperties", "additionalItems"])
+def test_a_reference_to_nowhere_is_refused_under_any_keyword(keyword):
     with pytest.raises(ToolDefinitionError, match="Dog"):
-        echo_of(Annotated[int, Field(json_schema_extra={"if": {"$ref": "#/$defs/Dog"}})])
+        echo_of(Annotated[int, Field(json_schema_extra={keyword: {"$ref": "#/$defs/Dog"}})])

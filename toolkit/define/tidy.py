@@ -7,25 +7,14 @@ from pydantic_core import to_json
 
 from toolkit.define.contract import DECIMAL_TEXT, INTEGER_TEXT, Schema
 from toolkit.define.generator import Generator
-from toolkit.define.outline import subschemas
+from toolkit.define.outline import BY_NAME, FOR_ITSELF, FOR_MEMBERS, subschemas
 from toolkit.define.shapes import UnfitType, can_show
 
 MAX_PARTS = 20_000
 _REF = "#/$defs/"
 _PATHS_AND_IDS = r"[^.\[\],]*\.|:[^\[\],]*"  # in a core reference, such as "shop.Box:94[int]"
-_HOLDS_ONE = (
-    "items",
-    "additionalProperties",
-    "propertyNames",
-    "contentSchema",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
-)
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_HOLDS_MAP = ("properties", "patternProperties", "dependentSchemas", "$defs")
+_HOLDS_ONE = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}.difference(_HOLDS_LIST, BY_NAME)
 # pydantic leaves a constraint under its own name where it follows a union or a validator.
 _RENAMED = {
     "ge": "minimum",
@@ -36,7 +25,7 @@ _RENAMED = {
     "oneOf": "anyOf",
 }
 _NOISE = ("title", "discriminator")
-_SPECIAL = {"$ref", "default", "description", *_NOISE, *_HOLDS_ONE, *_HOLDS_LIST, *_HOLDS_MAP, *_RENAMED}
+_SPECIAL = {"$ref", "default", "description", *_NOISE, *_HOLDS_ONE, *_HOLDS_LIST, *BY_NAME, *_RENAMED}
 
 
 class Tidier:
@@ -104,7 +93,7 @@ class Tidier:
                 result[keyword] = self._tidy(value)
             elif keyword in _HOLDS_LIST:
                 result[keyword] = [self._tidy(part) for part in value]
-            elif keyword in _HOLDS_MAP:
+            elif keyword in BY_NAME:
                 result[keyword] = {name: self._tidy(part) for name, part in value.items()}
             elif _says_something(written, value):
                 result[keyword] = value
