@@ -152,6 +152,16 @@ def test_progress_shows_and_ctrl_c_stops_a_tool(start, calls):
     assert "interrupted" in terminal.server.requests[1]["messages"][-2]["content"]
 
 
+def test_a_redraw_erases_nothing_that_parallel_tools_print(start):
+    words = [f"word{number}" for number in range(150)]
+    terminal = start(Reply(calls=[Call("echo", {"text": word}) for word in words]), Reply("Done."))
+    terminal.type("Hi\r")
+    terminal.ready("Done.")
+    expected = [line for word in words for line in (f"→ echo(text='{word}')", word, f"✓ echo: {word}")]
+    shown = terminal.text.partition("> Hi\n")[2].partition("\nDone.")[0]
+    assert sorted(shown.splitlines()) == sorted(expected)
+
+
 def test_an_approval_shows_the_true_and_whole_arguments(start):
     memo = "w" * 3000 + "\r\x1b[2K\u200b\nEnd"
     terminal = start(Reply("Paying.", calls=[payment(memo), payment()]), Reply("Paid once."))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
+from threading import Event, RLock, Thread
 from time import monotonic
 from typing import Any, cast
 
@@ -25,6 +26,7 @@ with needs_extra("chat"):
 
 Context = ToolContext[Any]
 _PREVIEW_CHARS = 8000  # of a block that is still growing, which is drawn again and again
+_REDRAW_SECONDS = 0.25
 
 
 class Screen:
@@ -43,9 +45,13 @@ class Screen:
         self._progress: dict[Context, str] = {}
         self._running: dict[Context, float] = {}  # each call, and when its progress is next due
         self._spinner = Spinner("dots")
+        # A redraw during a print erases the printed line, so both take this lock. rich's own thread
+        # would redraw without it, which is why `auto_refresh` is off.
+        self._drawing = RLock()
         self._live = Live(
             console=self._out,
             get_renderable=self._in_flight,
+            auto_refresh=False,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
@@ -66,7 +72,7 @@ class Screen:
         return line if len(line) <= width else line[:width] + "…"
 
     def _print(self, console: Console, text: str, style: str) -> None:
-        with self._live._lock:  # or a redraw by another thread may erase the last line printed
+        with self._drawing:
             console.print(Text(self._clean(text), style), soft_wrap=True)
 
     def for_prints(self) -> io.TextIOWrapper:
@@ -77,20 +83,37 @@ class Screen:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        ended = Event()
         try:
             if self._is_live:
-                self._live.start(refresh=True)
+                self._resume()
+                Thread(target=self._redraw_until, args=[ended], daemon=True).start()
             yield
         finally:
+            ended.set()
             self._progress.clear()
             self._running.clear()
             self._pause()
+
+    def _redraw_until(self, ended: Event) -> None:
+        while not ended.wait(_REDRAW_SECONDS):
+            self._redraw()
+
+    def _redraw(self) -> None:
+        with self._drawing:
+            if self._live.is_started:
+                self._live.refresh()
+
+    def _resume(self) -> None:
+        with self._drawing:
+            self._live.start(refresh=True)
 
     def _pause(self) -> None:
         try:
             self._end_text()  # first, or the next start would erase as many lines as the text had
         finally:
-            self._live.stop()
+            with self._drawing:
+                self._live.stop()
 
     def stream(self, text: str) -> None:
         self._unprinted += text
@@ -111,8 +134,8 @@ class Screen:
 
     def _print_answer(self, text: str) -> None:
         if self._is_live:
-            with self._live._lock:
-                self._live.refresh()  # or the text would also be drawn below itself
+            with self._drawing:
+                self._redraw()  # or the text would also be drawn below itself
                 self._out.print(InertMarkdown(text, self._clean))
         else:
             print(self._clean(text), file=self._out.file, flush=True)
@@ -145,7 +168,7 @@ class Screen:
         if monotonic() >= self._running.get(ctx, inf):
             self._running[ctx] = monotonic() + 1
             if self._is_live:
-                self._live.refresh()
+                self._redraw()
             else:
                 self.note(row)
 
@@ -163,7 +186,7 @@ class Screen:
         self._aside.print(Text(f"Run {ctx.tool_name}? [y/N] ", "bold"), end="")
         answer = sys.stdin.readline()
         if self._is_live:
-            self._live.start()
+            self._resume()
         return answer.strip().lower() in ("y", "yes")
 
 
