@@ -7,6 +7,7 @@ and what it heard back under each call's id.
 import asyncio
 import base64
 import json
+import sys
 import threading
 import time
 from decimal import Decimal
@@ -19,10 +20,11 @@ import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.graph import StateGraph
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from pydantic_ai.models.function import FunctionModel
 
@@ -152,6 +154,8 @@ def test_failures_reach_the_model_as_our_text_however_often(drive):
 
 @pytest.mark.parametrize("framework", ["pydantic-ai", "openai-agents"])  # LangChain's models parse the text
 def test_argument_text_is_read_by_our_rules(framework):
+    """For Pydantic AI, this rests on its internal `function_schema.validator`."""
+
     def pay(amount: Decimal):
         return amount
 
@@ -195,6 +199,26 @@ def test_a_langchain_tool_works_outside_a_graph():
     assert (
         tool.invoke({"type": "tool_call", "id": "c1", "name": "whoami", "args": {"x": 1}}).status == "error"
     )
+
+
+def test_a_langchain_tool_takes_json_text_and_is_traced_with_its_arguments():
+    traced = []
+
+    class Tracer(BaseCallbackHandler):
+        def on_tool_start(self, *_, inputs, **options):
+            traced.append(inputs)
+
+    [tool] = to_langchain(executor_of(add))
+    config = {"callbacks": [Tracer()]}
+    assert tool.invoke({"a": 1}, config) == tool.invoke('{"a": 1}', config) == "2"
+    assert tool.run({"a": 1}) == asyncio.run(tool.arun('{"a": 1}')) == "2"
+    assert traced == [{"a": 1}, {"input": '{"a": 1}'}]
+
+
+def test_a_langchain_tool_works_without_langgraph(monkeypatch):
+    monkeypatch.setitem(sys.modules, "langgraph.runtime", None)
+    [tool] = to_langchain(ToolExecutor(ToolRegistry([whoami])))
+    assert tool.invoke({}, {"configurable": {"context": {"user": "ada"}}}) == "ada None"
 
 
 def test_images_pass(drive):
@@ -296,6 +320,28 @@ def test_langchain_calls_keep_their_order_when_one_is_late_and_one_never_comes(i
     replies = numbered([[("note", f'{{"number": {number}}}') for number in range(5)]])
     langchain_loop(tools, replies, None, is_async, middleware=[Meddler()])
     assert ran == [0, 1, 3, 4]
+
+
+def test_langchain_calls_keep_their_order_in_a_node_that_invokes_the_tools_itself():
+    """This rests on LangGraph's private `__pregel_read`."""
+    ran = []
+
+    def note(number: int):
+        ran.append(number)
+
+    [tool] = to_langchain(executor_of(note, tool={"sequential": True}))
+
+    async def invoke(call):
+        await asyncio.sleep(0.1 * (call["id"] == "c0"))
+        return await tool.ainvoke(call)
+
+    async def node(state):
+        return {"messages": await asyncio.gather(*map(invoke, state["messages"][-1].tool_calls))}
+
+    graph = StateGraph(MessagesState).add_node(node).set_entry_point("node").compile()
+    calls = [{"id": f"c{number}", "name": "note", "args": {"number": number}} for number in range(3)]
+    asyncio.run(graph.ainvoke({"messages": [AIMessage("", tool_calls=calls)]}))
+    assert ran == [0, 1, 2]
 
 
 def test_langchain_tools_work_in_a_graph_with_no_messages():

@@ -43,6 +43,8 @@ def _bridged(bridge: Bridge, tool: Tool) -> pydantic_ai.Tool[Any]:
         sequential=tool.sequential,
         strict=False,
     )
+    # `function_schema` is internal to Pydantic AI. Its public way to set a validator is a toolset, which
+    # `Agent(tools=...)` does not take.
     bridged.function_schema.validator = cast(Any, _Reader())
     return bridged
 
