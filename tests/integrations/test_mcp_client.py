@@ -97,6 +97,7 @@ def test_a_fastmcp_server_from_start_to_death(fastmcp_server, mode):
 
 
 def test_a_dead_server_is_noticed_though_its_child_holds_the_pipes():
+    """This rests on a local variable of the SDK's `stdio_client`."""
     source = """
 import json, os, subprocess, sys
 hello = {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": {"name": "old", "version": "1"}}

@@ -40,16 +40,27 @@ async def _http(url: str, auth: Any) -> AsyncIterator[Any]:
 @asynccontextmanager
 async def _stdio(command: StdioServerParameters) -> AsyncIterator[Any]:
     """The SDK waits for the end of the server's output, which a child of a dead server may hold open."""
-    transport: Any = stdio_client(command)
+    transport = stdio_client(command)
     async with transport as streams, anyio.create_task_group() as tasks:
-        if process := transport.gen.ag_frame.f_locals.get("process"):  # it has no public way to the process
+        if process := _server_process(transport):
             tasks.start_soon(_hang_up_on_exit, process)
         yield streams
         tasks.cancel_scope.cancel()
 
 
+def _server_process(transport: Any) -> Any:
+    """Read the process from a local variable of `stdio_client`, since the SDK has no public way to it.
+
+    If a later SDK keeps it elsewhere, connections still work, but a dead server may go unnoticed.
+    """
+    try:
+        return transport.gen.ag_frame.f_locals["process"]
+    except (AttributeError, KeyError):
+        return None
+
+
 async def _hang_up_on_exit(process: Any) -> None:
     while process.returncode is None:
         await anyio.sleep(_WATCH_SECONDS)
-    await anyio.sleep(_WATCH_SECONDS)  # for its last words to be read
+    await anyio.sleep(_WATCH_SECONDS)  # so that its last output is read
     await process.stdout.aclose()
