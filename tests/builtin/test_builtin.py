@@ -34,3 +34,9 @@ def test_the_time_is_now_in_the_zone(arguments, hours):
 def test_an_unknown_zone_is_explained(zone):
     with pytest.raises(ToolError, match="no such time zone"):
         CurrentTime().run(zone)
+
+
+@pytest.mark.parametrize("zone", ["EST", "MST", "Etc/GMT+5", "Etc/GMT-10"])
+def test_a_zone_whose_name_misleads_is_refused(zone):
+    with pytest.raises(ToolError, match="zone of a place"):
+        CurrentTime().run(zone)

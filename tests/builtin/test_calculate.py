@@ -118,3 +118,93 @@ def test_any_text_gives_a_number_or_a_refusal(expression):
 @pytest.mark.parametrize("expression", ["100 + 10% + 5", "200 * 15% - 3", "15% * 200", "80 * 15%"])
 def test_a_percentage_is_not_taken_for_a_remainder(expression):
     assert "Write a percentage as a fraction" in calculate(expression).content
+
+
+@pytest.mark.parametrize(
+    ("advice", "expression"),
+    [
+        (advice, expression)
+        for advice, expressions in {
+            "as a fraction": ["200*15%+3", "200*15%-3", "100 + 10 % + 5", "200 * 15 % - 3", "(10+5)%+3"],
+            "a percentage": ["15% 200", "15%(200)", "15% of 200", "max(5%, 3)"],
+            "no commas": ["max(12,500, 9,800)", "max(12,500,9,800)", "round(1,234)", "log(1,500)", "1,5 * 2"],
+            "after a comma": ["min(1,5, 2,5)", "round(2,5)", "round(10 * 2,5)", "round(1,234.5, 1)"],
+            "every '*'": ["2(3 + 4)", "(1 + 2)(3)", "1/2pi", "2 pi", "1 000", "1 1/2"],
+            "in brackets": ["3/4 / 1/2", "27^1/3", "8 ** 2/3"],
+            "no exclusive or": ["0xF0 ^ 0x0F", "5 ^ 0b11"],
+            "Dates": ["2024-12-25 - 2024-11-10", "12/25/2024"],
+            "radians(30)": ["sin(30)", "cos(-22.5)", "tan(90 - 45)", "sin(degrees(1))", "sin(30°)"],
+            "divides by zero": ["tan(pi / 2)", "tan(radians(270))", "1 / sin(pi)", "log(5, 1)"],
+            "too close to zero": ["exp(-1000)", "sin(10**400 * rad)", "(pi * 10**500) % 1"],
+            "no real value": ["log(0)", "log(sin(pi))", "asin(1 + 1e-30)", "(-8) ** (1/3)"],
+        }.items()
+        for expression in expressions
+    ],
+)
+def test_what_would_give_a_wrong_answer_is_refused_with_advice(advice, expression):
+    result = calculate(expression)
+    assert not result.ok
+    assert advice in result.content
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("7%4 + 7 % -3 + (2+5)%(2+2)", 4),
+        ("max(1,2,3) + max(100,200) + min(12, 500, 9)", 212),
+        ("round(10/3,2)", 3.33),
+        ("max(log(8,2), 1)", 3),
+        ("3/4/2 + (3/4) / (1/2) + 2^10/2", 513.875),
+        ("2024 - 12 - 25 + 1000/10/10", 1997),
+        ("0xF0 + 2 ** 2", 244),
+        ("sin(30 * rad)", math.sin(30)),
+        ("cos(10 * pi)", 1),
+    ],
+)
+def test_what_only_looks_ambiguous_is_worked_out(expression, value):
+    assert calculate(expression).unwrap() == value
+
+
+@pytest.mark.parametrize(
+    ("expression", "content"),
+    [
+        ("sin(pi)", "0.0"),
+        ("-cos(pi / 2)", "0.0"),
+        ("sin(radians(30))", "0.5"),
+        ("degrees(acos(0.5))", "60.0"),
+        ("asin(sin(pi / 2)) / pi", "0.5"),
+        ("sqrt(2) ** 2", "2.0"),
+        ("ceil(sqrt(2) ** 2)", "2"),
+        ("floor(log(1000, 10))", "3"),
+        ("floor(1000 ** (1/3))", "10"),
+        ("sqrt(18) % sqrt(2)", "0.0"),
+        ("floor(pi * 10**20)", "314159265358979323846"),
+        ("1 - sqrt(1 - 1e-18)", "5e-19"),
+        ("sqrt(10**40 + 1) - 10**20", "5e-21"),
+        ("exp(1e-300) - 1", "1e-300"),
+        ("1 / (1 + exp(-800))", "1.0"),
+        ("(1 + 1e-200) ** 1e200", str(math.e)),
+        ("round(2.5) + round(0.125, 2)", "3.13"),
+        ("round(-2.5) + round(250, -2)", "297"),
+        ("12345678901234567.89 + 1", "12345678901234568.89"),
+        ("10**15 + 0.01", "1000000000000000.01"),
+    ],
+)
+def test_no_digit_is_rounding_noise(expression, content):
+    assert calculate(expression).content == content
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(
+    st.sampled_from(["sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"]),
+    st.integers(-(2**15), 2**15),
+    st.sampled_from([2**6, 2**15]),
+)
+def test_functions_agree_with_math(name, numerator, denominator):
+    result = calculate(f"{name}({numerator} / {denominator} * rad)")
+    try:
+        expected = getattr(math, name)(numerator / denominator)
+    except ValueError:
+        assert "no real value" in result.content
+    else:
+        assert result.unwrap() == pytest.approx(expected, rel=1e-15, abs=0)
