@@ -1,5 +1,7 @@
+import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +161,139 @@ def test_the_root_must_be_a_folder_and_may_be_a_link(root):
     assert ReadFile(root / "sub/up").run("in") == "two\n"
     with pytest.raises(NotADirectoryError):
         ReadFile(root / "absent")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("José\n".encode("cp1252"), "line 1 has the byte 0xe9"),
+        (b"plain\n" * 20_000 + "José\n".encode("cp1252"), "line 20001 has the byte 0xe9"),
+        ("José".encode()[:-1], "line 1 has the byte 0xc3"),
+        ("José\n".encode("utf-16"), "a zero byte"),
+    ],
+    ids=["cp1252", "late", "cut off", "utf-16"],
+)
+def test_a_file_that_is_not_utf_8_is_never_garbled(call, root, data, cause):
+    (root / "sub/people").write_bytes(data)
+    with pytest.raises(ToolError, match=f"not UTF-8 text: .*{cause}"):
+        call("ReadFile", path="sub/people")
+    note = "[Files not searched: 1. 'sub/people' is not UTF-8 text.]"
+    assert call("SearchFiles", pattern="Jos", path="sub") == [note]
+
+
+def test_a_name_that_is_not_utf_8_is_never_garbled(call, root):
+    (root / "sub" / os.fsdecode(b"caf\xe9")).touch()
+    note = r"[Not listed: 1. The name 'sub/caf\udce9' is not UTF-8.]"
+    assert call("ListFiles", path="sub") == ["sub/b.py", "sub/up/", note]
+
+
+def test_a_full_result_names_what_was_skipped_and_is_not_cut_again(tmp_path):
+    for number in range(300):
+        (tmp_path / f"a{number:03}").write_bytes(b"\xff")
+    (tmp_path / "z").write_text(('"\\' * 100 + "\n") * 1000)
+    result = ToolExecutor(ToolRegistry([SearchFiles(tmp_path)])).execute("SearchFiles", {"pattern": '"'})
+    *_, more, note = json.loads(result.content)
+    assert json.loads(result.content) == result.unwrap()
+    assert more.startswith("[There are more.")
+    named = note.count("is not UTF-8")
+    assert named > 100
+    assert note.endswith(f"Narrow 'path' to see the other {300 - named}.]")
+
+
+def test_a_folder_that_is_not_entered_is_named(call, root, monkeypatch):
+    (root / "other/closed").mkdir(parents=True)
+    (root / "other/link").symlink_to("../sub")
+    iterdir = Path.iterdir
+
+    def guarded(path):  # permissions do not hold for the superuser
+        if path.name == "closed":
+            raise PermissionError(13, "Permission denied")
+        return iterdir(path)
+
+    monkeypatch.setattr(Path, "iterdir", guarded)
+    for result in (
+        call("SearchFiles", pattern="two", path="other"),
+        call("ListFiles", path="other", recursive=True),
+    ):
+        assert "'other/closed': Permission denied" in result[-1]
+        assert "'other/link' is a link to a folder" in result[-1]
+
+
+@pytest.fixture
+def search(call, root):
+    def search(text, pattern):
+        (root / "f").write_bytes(text.encode())
+        return call("SearchFiles", pattern=pattern, path="f")
+
+    return search
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_every_line_ending_ends_a_line(call, search, end):
+    assert search(f"\ufeffone{end}two{end}", "^(one|two)$") == ["f:1: one", "f:2: two"]
+    assert call("ReadFile", path="f", start_line=2) == f"two{end}"
+
+
+@pytest.mark.parametrize("text", ["Café au lait", "Cafe\u0301 au lait", "Café\xa0au\u202flait"])
+@pytest.mark.parametrize("pattern", ["Café au lait", "Cafe\u0301 au lait"])
+def test_text_that_looks_the_same_matches(search, text, pattern):
+    assert search(text, pattern) == [f"f:1: {text}"]
+    assert "Café au lait" in search("x" * 999 + text, pattern)[0]
+
+
+@pytest.mark.parametrize("before", [0, 150, 195, 298, 5000])
+@pytest.mark.parametrize("after", [0, 5000])
+@pytest.mark.parametrize("pattern", ["due", r"\bdue\b", "(?i)DUE|never", "(?x) d u e # a comment"])
+def test_an_excerpt_shows_its_match(search, before, after, pattern):
+    [found] = search("é" * before + " due " + "é" * after, pattern)
+    assert " due " in found
+    assert len(found) < 310
+
+
+def test_an_excerpt_is_not_misled_by_its_own_cuts(search):
+    assert search("a1 " * 500 + "b2", r"\d$")[0].endswith("a1 b2")
+    assert " cat " in search("cats scat " * 200 + "cat " + "cats " * 200, r"\bcat\b")[0]
+
+
+def test_an_excerpt_shows_both_ends_of_a_long_match_and_tells_of_later_ones(search):
+    [found] = search("x" * 500 + "<a>" + "y" * 500 + "</a>" + "z" * 500, "<a>.*</a>")
+    assert re.fullmatch("f:1: …x+<a>y+…y+</a>z+…", found)
+    assert search(("due" + " " * 999) * 2, "due")[0].endswith("… [more matches in this line]")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "note"),
+    [
+        ("price (USD)", "f:1 has the pattern as plain text"),
+        ("$5", "f:1 has the pattern as plain text"),
+        (r"5\nnext", "Each line is searched alone"),
+        ("5\nnext", "Each line is searched alone"),
+        (r"price\|cost", "with no backslash"),
+    ],
+)
+def test_a_pattern_that_was_meant_otherwise_gets_a_note(search, pattern, note):
+    [found] = search("price (USD): $5\nnext\n", pattern)
+    assert note in found
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("IMG.JPG", "*.jpg"),
+        ("[id].tsx", "[id].tsx"),
+        ("cafe\u0301", "café*"),
+        ("Z", "[A-Z]*"),
+        ("x,y", "x,*"),
+    ],
+)
+def test_a_name_is_found_as_a_model_writes_it(call, root, name, pattern):
+    (root / name).touch()
+    assert call("ListFiles", pattern=pattern) == [name]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["*.{txt,png}", "*.txt|*.png", "*.txt *.png", r".*\.txt", ".txt", ".git", ""]
+)
+def test_another_kind_of_pattern_does_not_pass_for_an_empty_folder(call, pattern):
+    with pytest.raises(ToolError, match="one pattern for the whole name"):
+        call("ListFiles", pattern=pattern)
