@@ -21,7 +21,7 @@ def test_only_the_type_reaches_the_model_and_the_developer_gets_the_rest(caplog)
     result = raising(error).execute("tool")
     assert (result.ok, result.content, result.error) == (
         False,
-        "Error: OSError\nPlease fix your mistakes.",
+        "Error: OSError\nThe call may have taken effect. Check before you repeat it.",
         error,
     )
     assert [(record.name, record.exc_info[1]) for record in caplog.records] == [("toolkit", error)]
@@ -44,7 +44,10 @@ def test_a_validation_error_inside_a_tool_is_the_tools_failure():
     def tool():
         TypeAdapter(int).validate_python("plum")
 
-    assert executor_of(tool).execute("tool").content == "Error: ValidationError\nPlease fix your mistakes."
+    assert (
+        executor_of(tool).execute("tool").content
+        == "Error: ValidationError\nThe call may have taken effect. Check before you repeat it."
+    )
     with pytest.raises(ValidationError):
         executor_of(tool, on_error=handlers.rethrow).execute("tool")
 

@@ -7,10 +7,12 @@ from pathlib import Path
 import toolkit
 
 LAYERS = [
-    {"base", "context", "errors", "handlers", "messages"},
+    {"base", "checking", "context", "errors", "forks", "handlers", "messages", "names"},
+    {"schema"},
     {"define"},
+    {"validation"},
     {"tool"},
-    {"arguments", "providers"},
+    {"providers"},
     {"search"},
     {"registry"},
     {"execution"},

@@ -16,13 +16,13 @@ from toolkit.errors import (
     ToolTimeout,
     UnknownToolError,
 )
-from toolkit.messages import Image, PendingApproval, ToolCall, ToolResult
+from toolkit.messages import File, Image, PendingApproval, ToolCall, ToolResult
 from toolkit.registry import ToolRegistry, default_registry, register_tool
 from toolkit.tool import Tool
 
 if typing.TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
-    from toolkit.execution.store import ApprovalStore
+    from toolkit.execution.stores import ApprovalStore
 else:
 
     def __getattr__(name: str) -> object:
@@ -30,7 +30,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'toolkit' has no attribute {name!r}")
         from toolkit.execution.executor import ToolExecutor
-        from toolkit.execution.store import ApprovalStore
+        from toolkit.execution.stores import ApprovalStore
 
         globals().update(ToolExecutor=ToolExecutor, ApprovalStore=ApprovalStore)
         return globals()[name]
@@ -43,6 +43,7 @@ __all__ = [
     "ApprovalRequired",
     "ApprovalStore",
     "CallRefused",
+    "File",
     "Image",
     "InvalidApproval",
     "InvalidArguments",

@@ -25,10 +25,11 @@ if TYPE_CHECKING:
 
 
 class Problem(NamedTuple):
-    """One mistake in a tool's definition: a line that names it, and how to mend it."""
+    """One mistake in a tool's definition: a line that names it, and how to fix it."""
 
     message: str
     hint: str = ""
+    tool: str | None = None  # its name, where one error is about several tools
 
 
 class ToolDefinitionError(ValueError):

@@ -1,6 +1,8 @@
 """Values for an executor's `on_error`: each turns a tool's exception into text for the model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from toolkit.errors import OutcomeUnknown, ToolError
@@ -9,13 +11,31 @@ __all__ = ["Handler", "by_type", "default", "rethrow", "static"]
 
 Handler = Callable[[Any], str]
 
+_MAY_HAVE_RUN = "The call may have taken effect. Check before you repeat it."
+_SAFE_TO_REPEAT = "It is safe to try again."
+# A handler gets only the exception, and may be nested in another, so what the executor knows travels here.
+_advice = ContextVar("toolkit_advice", default=_MAY_HAVE_RUN)
+
 
 def default(error: BaseException) -> str:
     """Show a `ToolError`'s message, and only the type of any other exception, whose text may hold secrets."""
-    if isinstance(error, OutcomeUnknown):
-        return f"Error: {error}"
-    what = str(error) if isinstance(error, ToolError) else ""
-    return f"Error: {what or type(error).__name__}\nPlease fix your mistakes."
+    if isinstance(error, ToolError):
+        return f"Error: {str(error) or type(error).__name__}\nPlease fix your mistakes."
+    advice = _advice.get()
+    if isinstance(error, OutcomeUnknown):  # its own text says that the call may have taken effect
+        return f"Error: {error}\n{advice}" if advice == _SAFE_TO_REPEAT else f"Error: {error}"
+    return f"Error: {type(error).__name__}\n{advice}"
+
+
+@contextmanager
+def describing(*, has_run: bool, is_safe_to_repeat: bool) -> Iterator[None]:
+    """Tell `default` about the call that has failed."""
+    advice = _SAFE_TO_REPEAT if is_safe_to_repeat else _MAY_HAVE_RUN
+    token = _advice.set(advice if has_run else "The call did not run.")
+    try:
+        yield
+    finally:
+        _advice.reset(token)
 
 
 def rethrow(error: BaseException) -> NoReturn:

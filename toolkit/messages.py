@@ -11,12 +11,16 @@ Arguments = str | Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request to run one tool. An `incomplete` call was cut off, and never runs."""
+    """A model's request to run one tool. An `incomplete` call was cut off, and never runs.
+
+    `echo` has the fields of the call that its provider wants back with the result.
+    """
 
     name: str
     arguments: Arguments = None
     id: str | None = None
     incomplete: bool = field(default=False, kw_only=True)
+    echo: Mapping[str, Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,24 @@ class Image:
             raise ValueError(f"An Image takes a media type such as 'image/png', not {self.media_type!r}.")
 
 
+@dataclass(frozen=True)
+class File:
+    """A document or a recording for the model. A tool returns it alone or in a list."""
+
+    data: bytes = field(repr=False)
+    media_type: str
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes):
+            raise TypeError(f"A File takes the file's bytes, not {type(self.data).__name__}.")
+        if "/" not in self.media_type:
+            raise ValueError(f"A File takes a media type such as 'application/pdf', not {self.media_type!r}.")
+
+
 @dataclass(frozen=True, init=False)
 class ToolResult:
-    """The answer to one call: `content` and `images` are for the model, `value` and `error` for you."""
+    """The answer to one call: `value` and `error` are for you, and the rest for the model."""
 
     call_id: str | None
     name: str
@@ -44,6 +63,8 @@ class ToolResult:
     images: tuple[Image, ...] = ()
     error: BaseException | None = None
     ok: bool = True
+    files: tuple[File, ...] = ()
+    echo: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)  # as in `ToolCall`
 
     def __init__(
         self,
@@ -54,15 +75,17 @@ class ToolResult:
         images: tuple[Image, ...] = (),
         error: BaseException | None = None,
         ok: bool = True,
+        files: tuple[File, ...] = (),
+        echo: Mapping[str, Any] | None = None,
     ) -> None:
-        # A frozen dataclass's own __init__ would cost a third of a whole call.
+        # A frozen dataclass's own __init__ would cost a sixth of a whole call.
         fields = self.__dict__
         fields["call_id"] = call_id
         fields["name"] = name
         fields["content"] = content
         fields["value"] = value
-        if images or error is not None or not ok:
-            fields.update(images=images, error=error, ok=ok and error is None)
+        if images or files or echo or error is not None or not ok:
+            fields.update(images=images, error=error, ok=ok and error is None, files=files, echo=echo)
 
     def unwrap(self) -> Any:
         """Return what the tool returned, or raise what went wrong."""

@@ -1,14 +1,16 @@
 """Where tools are kept, and the decorator that puts them there."""
 
 import inspect
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
-from toolkit.define.targets import location_of
+from toolkit.checking import checker, refuse
+from toolkit.define.target import location_of
 from toolkit.errors import Problem, ToolDefinitionError, UnknownToolError
+from toolkit.forks import fork_safe_lock
 from toolkit.messages import Arguments
+from toolkit.names import is_name
 from toolkit.providers import format_tools
 from toolkit.tool import Question, Tool, ToolOptions, as_names, make_tool, remember
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from toolkit.search import Index
 
 Target = TypeVar("Target", bound=Callable[..., Any])
+_lock = fork_safe_lock()
 _LISTED_NAMES = 8
 _NAMESPACE = "functions."  # of OpenAI's prompt; some models put it before a tool's name
 
@@ -28,7 +31,6 @@ class ToolRegistry:
 
     def __init__(self, tools: Iterable[object] = ()) -> None:
         self._tools: dict[str, Tool] = {}
-        self._lock = threading.Lock()
         self._watchers: dict[object, Callable[[], object]] = {}
         for tool in tools:
             self.register(tool)
@@ -37,16 +39,18 @@ class ToolRegistry:
         """Add a class, an instance, a function, a bound method, a partial or a `Tool`."""
         given: dict[str, Any] = {**options} if name is None else {**options, "name": name}
         tool = target if isinstance(target, Tool) and not given else make_tool(target, given)
-        with self._lock:
-            if earlier := self._tools.get(tool.name):
-                tool = _succeed(earlier, tool, given)
+        with _lock:
+            if (earlier := self._tools.get(tool.name)) and is_name(tool.name):
+                tool = _replacement(earlier, tool, given)
             self._tools[tool.name] = tool
             self._snapshot = None
+        if current := checker.get():
+            current.registered(self, tool)
         self._announce()
         return tool
 
     def unregister(self, name: str) -> None:
-        with self._lock:
+        with _lock:
             removed = self._tools.pop(name, None)
             self._snapshot = None
         if not removed:
@@ -54,7 +58,7 @@ class ToolRegistry:
         self._announce()
 
     def clear(self) -> None:
-        with self._lock:
+        with _lock:
             self._tools.clear()
             self._snapshot = None
         self._announce()
@@ -85,7 +89,7 @@ class ToolRegistry:
         return len(self._tools)
 
     def __iter__(self) -> Iterator[Tool]:
-        with self._lock:
+        with _lock:
             return iter(list(self._tools.values()))
 
     def __repr__(self) -> str:
@@ -120,7 +124,7 @@ class ToolRegistry:
 
         if limit < 0:
             raise ValueError("'limit' must not be negative.")
-        with self._lock:
+        with _lock:
             index = self._index = self._index or Index()
             snapshot = self._snapshot = self._snapshot or self._tools.copy()
         return index.search(snapshot, query, limit)
@@ -161,7 +165,7 @@ class _Searchable(ToolRegistry):
     def __init__(self, catalog: ToolRegistry, always: Iterable[str]) -> None:
         from toolkit.search import CALL_TOOL, search_tool
 
-        self._catalog, self._lock, self._watchers = catalog, catalog._lock, catalog._watchers
+        self._catalog, self._watchers = catalog, catalog._watchers
         self._always = [catalog[name].name for name in as_names(always)]
         self._own = {tool.name: tool for tool in (search_tool(catalog.search), CALL_TOOL)}
         if taken := [name for name in self._own if name in catalog]:
@@ -204,7 +208,7 @@ class _Searchable(ToolRegistry):
         return (tool, arguments) if tool else self._catalog.resolve(name, arguments)
 
 
-def _succeed(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
+def _replacement(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
     """Return what takes the place of a tool of the same name, or refuse the duplicate."""
     if type(tool.source) is earlier.source:
         unset = [
@@ -215,7 +219,8 @@ def _succeed(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:
         return tool
     hint = f"The first is at {first}. " if (first := location_of(earlier.source)) else ""
     problem = Problem(f"Tool '{tool.name}' is already registered.", hint + "Pass another name=.")
-    raise ToolDefinitionError(problem, location=location_of(tool.source))
+    refuse(ToolDefinitionError(problem, location=location_of(tool.source)))
+    return earlier
 
 
 def _is_rerun(earlier: Any, source: Any) -> bool:
@@ -256,6 +261,8 @@ def register_tool(
     timeout: float | None = None,
     requires_approval: bool | Question = False,
     sequential: bool = False,
+    read_only: bool = False,
+    idempotent: bool = False,
 ) -> Any:
     """Register a `ToolBase` subclass or a function, and return it unchanged. Use it bare or called.
 
@@ -267,10 +274,18 @@ def register_tool(
         timeout: The seconds that a call may take, in place of the executor's limit.
         requires_approval: Whether a call needs a yes first, or a function of the context that says so.
         sequential: Whether its calls must run alone.
+        read_only: Whether it changes nothing, so that a call is safe to repeat.
+        idempotent: Whether a call that is repeated has no further effect.
     """
     # An option left at its default is not given, so that a subclass keeps its base's.
-    chosen = {"tags": as_names(tags), "requires_approval": requires_approval, "sequential": sequential}
-    options: dict[str, Any] = {option: value for option, value in chosen.items() if value}
+    flags = {
+        "tags": as_names(tags),
+        "requires_approval": requires_approval,
+        "sequential": sequential,
+        "read_only": read_only,
+        "idempotent": idempotent,
+    }
+    options: dict[str, Any] = {option: value for option, value in flags.items() if value}
     options |= {
         option: value for option, value in (("name", name), ("timeout", timeout)) if value is not None
     }

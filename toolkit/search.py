@@ -1,25 +1,27 @@
 """Large catalogs: a full-text index of tools, and the two tools that put it in a model's hands."""
 
 import re
-import threading
 import unicodedata
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 from weakref import finalize
 
 from pydantic import Field
 
-from toolkit.arguments import read_arguments
-from toolkit.arguments.parsing import exact_json, parse_object
-from toolkit.define.contract import Contract, Mistake
-from toolkit.define.outline import subschemas
-from toolkit.define.targets import Runner
+from toolkit.define.invoke import KeywordInvoker
 from toolkit.errors import ToolError
+from toolkit.forks import fork_safe_lock
 from toolkit.messages import Arguments
+from toolkit.schema.walk import subschemas
 from toolkit.tool import Tool, make_tool
+from toolkit.validation.arguments import read_arguments
+from toolkit.validation.parse import exact_json, parse_object
+from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 MAX_QUERY_CHARS = 4000
 
+_lock = fork_safe_lock()
 _WORD = re.compile(r"[\w\u0900-\u0dff]+")  # `\w` alone would cut Indic words at each vowel sign
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Thai to Khmer, Japanese, Chinese and Korean: no space marks the end of a word or of its stem.
@@ -44,7 +46,6 @@ class Index:
             "CREATE VIRTUAL TABLE tools USING fts5"
             "(name, description, parameters, tokenize='porter unicode61 remove_diacritics 2')"
         )
-        self._lock = threading.Lock()
         self._catalog: Mapping[str, Tool] = {}
         self._rows: dict[int, Tool] = {}
 
@@ -55,7 +56,7 @@ class Index:
         words = dict.fromkeys(_words(query))
         terms = [word for word in words if word not in _STOP_WORDS] or words
         match = '"' + '" OR "'.join(terms) + '"'  # a word holds no quote, so each stays plain text
-        with self._lock:
+        with _lock:
             if catalog is not self._catalog:
                 self._follow(catalog)
             rows = self._database.execute(
@@ -82,7 +83,7 @@ class Index:
 
 def _columns(tool: Tool) -> tuple[str, str, str]:
     texts: list[object] = []
-    for node in subschemas(tool.contract.schema):
+    for node in subschemas(tool.validator.schema):
         texts += (node.get("description"), node.get("const"))
         for listed in (node.get("properties"), node.get("enum")):
             texts += listed if isinstance(listed, dict | list) else ()
@@ -127,13 +128,13 @@ def search_tool(search: Callable[[str, int], list[Tool]]) -> Tool:
         query: Keywords for what the tool should do, or its name.
         limit: The most tools to return.
     """
-    tool = make_tool(search_tools, {})
-    tool.runner.local = True
-    return tool
+    return replace(
+        make_tool(search_tools, {"read_only": True}), invoker=KeywordInvoker(search_tools, is_local=True)
+    )
 
 
-class _Envelope(Contract):
-    """Reads the outside of a `call_tool` call. The inside stays text, for the real tool's contract."""
+class _Envelope(ArgumentValidator):
+    """Reads the outside of a `call_tool` call. The inside stays text, for the real tool to validate."""
 
     def __init__(self) -> None:
         self.schema = {
@@ -150,25 +151,27 @@ class _Envelope(Contract):
             "additionalProperties": False,
         }
 
-    def accept(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
+    def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         call = parse_object(text)
         if not (isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments"}):
             return None
         inside = call.get("arguments")
         return {"name": call["name"], "arguments": inside if isinstance(inside, str) else exact_json(inside)}
 
-    def validate(self, text: str) -> list[Mistake]:
-        return []  # the schema alone names all that `accept` refuses
+    def validate_repaired(self, text: str) -> list[ArgumentError]:
+        return []  # the repair pass has named all that can be wrong
 
 
 def open_call(arguments: Arguments) -> tuple[str, str]:
     """Return the name and the arguments within a `call_tool` call, or raise `InvalidArguments`."""
-    call, _ = read_arguments(CALL_TOOL, arguments)
+    call, _ = read_arguments(CALL_TOOL.name, CALL_TOOL.validator, arguments)
     return call["name"], call["arguments"]
 
 
-def _astray(**call: object) -> None:
+def _outside_its_view(**call: object) -> None:
     raise ToolError("'call_tool' works only in the registry that searchable() returned.")
 
 
-CALL_TOOL = Tool("call_tool", "Run a tool that search_tools found.", _Envelope(), Runner(_astray))
+CALL_TOOL = Tool(
+    "call_tool", "Run a tool that search_tools found.", _Envelope(), KeywordInvoker(_outside_its_view)
+)

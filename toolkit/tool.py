@@ -7,14 +7,19 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic_core import to_jsonable_python
 
+from toolkit.checking import refuse
 from toolkit.context import ToolContext
-from toolkit.define.composed import shape_of
-from toolkit.define.contract import Contract, Schema
-from toolkit.define.names import NAME_PATTERN, fit_names, is_name
-from toolkit.define.signatures import Reading
-from toolkit.define.targets import Runner, location_of, read_target
-from toolkit.define.typed import Field, TypedContract
+from toolkit.define.invoke import DictInvoker, Invoker
+from toolkit.define.parameter import ToolParameter
+from toolkit.define.signature import parse_signature
+from toolkit.define.target import location_of, read_target
+from toolkit.define.type_schema import type_schema
 from toolkit.errors import Problem, ToolDefinitionError
+from toolkit.names import NAME_PATTERN, fit_names, is_name
+from toolkit.schema.loading import InvalidSchema
+from toolkit.schema.types import Schema
+from toolkit.validation.typed import TypedValidator
+from toolkit.validation.validator import ArgumentValidator
 
 _OPTIONS = "__tool_options__"
 
@@ -27,6 +32,8 @@ class ToolOptions(TypedDict, total=False):
     timeout: float | None
     requires_approval: bool | Question
     sequential: bool
+    read_only: bool
+    idempotent: bool
 
 
 _OPTION_NAMES = {"name", *ToolOptions.__annotations__}
@@ -38,18 +45,24 @@ class Tool:
 
     name: str
     description: str
-    contract: Contract = field(repr=False)
-    runner: Runner = field(repr=False)
+    validator: ArgumentValidator = field(repr=False)
+    invoker: Invoker = field(repr=False)
     source: Any = field(default=None, repr=False)  # the class, instance or function that was registered
     tags: tuple[str, ...] = ()
     timeout: float | None = None
     requires_approval: bool | Question = False
     sequential: bool = False
+    read_only: bool = False
+    idempotent: bool = False
+
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        return self.read_only or self.idempotent
 
     @property
     def parameters(self) -> Schema:
         """The JSON Schema of the arguments, as a fresh copy."""
-        copy: Schema = to_jsonable_python(self.contract.schema)
+        copy: Schema = to_jsonable_python(self.validator.schema)
         return copy
 
     @staticmethod
@@ -61,7 +74,7 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> "Tool":
         """Make a tool of a JSON Schema. `function` receives one valid dict, with the defaults filled in."""
-        return _outside(name, description, lambda: _foreign(parameters, True), function, options)
+        return _without_docstring(name, description, lambda: _schema_validator(parameters), function, options)
 
     @staticmethod
     def from_example(
@@ -72,17 +85,22 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> "Tool":
         """Make a tool whose arguments look like `example`. `function` receives one valid dict."""
-        from toolkit.define.foreign.examples import schema_like
+        from toolkit.schema.from_example import schema_from_example
 
-        return _outside(name, description, lambda: _foreign(schema_like(example)), function, options)
+        def make_validator() -> ArgumentValidator:
+            return _schema_validator(schema_from_example(example))
+
+        return _without_docstring(name, description, make_validator, function, options)
 
     @staticmethod
     def from_text(
         name: str, description: str | None, function: Callable[..., Any], **options: Unpack[ToolOptions]
     ) -> "Tool":
         """Make a tool that takes one string, `query`. `function` receives it as it is."""
-        query = Field("query", "query", str, shape_of(str), {}, "The input, as text.")
-        return _outside(name, description, lambda: TypedContract([query]), function, options, query.key)
+        query = ToolParameter("query", "query", str, type_schema(str), {}, "The input, as text.")
+        return _without_docstring(
+            name, description, lambda: TypedValidator([query]), function, options, key=query.key
+        )
 
 
 def remote_tool(
@@ -90,69 +108,86 @@ def remote_tool(
     description: str | None,
     parameters: Document | None,
     function: Callable[..., Any],
+    *,
+    null_clears: bool = False,
     **options: Unpack[ToolOptions],
 ) -> Tool:
-    """As `Tool.from_schema`, for a tool that runs on a server: the defaults are the server's to apply."""
-    return _outside(name, description, lambda: _foreign(parameters), function, options)
+    """As `Tool.from_schema`, for a function that sends the call to a server, which applies the defaults.
+
+    `null_clears` says that null and a missing key mean different things there, as in a PATCH.
+    """
+
+    def make_validator() -> ArgumentValidator:
+        return _schema_validator(parameters, is_remote=True, null_clears=null_clears)
+
+    return _without_docstring(name, description, make_validator, function, options, is_local=True)
 
 
-def _foreign(parameters: Document | None, fill_defaults: bool = False) -> Contract:
-    from toolkit.define.foreign.contract import ForeignContract
+def _schema_validator(parameters: Document | None, **settings: bool) -> ArgumentValidator:
+    from toolkit.validation.json_schema import JsonSchemaValidator  # it needs an extra
 
-    return ForeignContract(parameters, fill_defaults=fill_defaults)
+    return JsonSchemaValidator(parameters, **settings)
 
 
-def _outside(
+def _without_docstring(
     name: str,
     description: str | None,
-    make_contract: Callable[[], Contract],
+    make_validator: Callable[[], ArgumentValidator],
     function: Callable[..., Any],
     options: ToolOptions,
+    *,
     key: str | None = None,
+    is_local: bool = False,
 ) -> Tool:
-    """Build a tool that has no docstring to read, or raise with all of its problems."""
-    from toolkit.define.foreign.documents import Broken
-    from toolkit.define.foreign.receivers import Receiver
-
+    """Build a tool that has no docstring to read, or refuse it with all of its problems."""
     name = fit_names([name])[0] if name and isinstance(name, str) else name
     settings: dict[str, Any] = {**options, "name": name}
     problems = _check(settings)
     if not isinstance(description, str | None):
         problems.append(Problem(f"Tool {name!r} has a 'description' that is not text."))
     try:
-        contract = make_contract()
-    except Broken as fault:
+        validator = make_validator()
+    except InvalidSchema as fault:
         problems.append(Problem(f"The definition of the parameters of tool {name!r} {fault}."))
     try:
-        runner = Receiver(function, key)
+        invoker = DictInvoker(function, key, is_local=is_local)
     except TypeError as fault:
         hint = "It receives one argument. Any other parameter needs a default, or the hint ToolContext."
         problems.append(Problem(f"Tool {name!r} has a 'function' that cannot take one value: {fault}.", hint))
     if problems:
-        raise ToolDefinitionError(*problems)
-    return Tool(description=description or "", contract=contract, runner=runner, **settings)
+        return _refused(ToolDefinitionError(*problems), name)
+    return Tool(description=description or "", validator=validator, invoker=invoker, **settings)
 
 
 def make_tool(source: Any, options: dict[str, Any]) -> Tool:
-    """Build a tool from anything that `register` takes, or raise with all of its problems."""
+    """Build a tool from anything that `register` takes, or refuse it with all of its problems."""
     if isinstance(source, Tool):
         options = {"name": source.name} | options
         if problems := _check(options):
-            raise ToolDefinitionError(*problems)
+            return _refused(ToolDefinitionError(*problems), options["name"])
         return replace(source, **options)
-    target = read_target(source)
+    try:
+        target = read_target(source)
+    except ToolDefinitionError as error:
+        return _refused(error, options.get("name", ""))
     options = _remembered(target.definition) | getattr(source, "__dict__", {}).get(_OPTIONS, {}) | options
     name = options.setdefault("name", target.definition.__name__)
-    reading = Reading(target, name)
-    if problems := _check(options) + reading.problems:
-        raise ToolDefinitionError(*problems, location=location_of(target.definition))
+    signature = parse_signature(target, name)
+    if problems := _check(options) + signature.problems:
+        return _refused(ToolDefinitionError(*problems, location=location_of(target.definition)), name, source)
     return Tool(
-        description=reading.description,
-        contract=reading.contract,
-        runner=reading.runner,
+        description=signature.description,
+        validator=TypedValidator(signature.parameters),
+        invoker=signature.invoker,
         source=source,
         **options,
     )
+
+
+def _refused(error: ToolDefinitionError, name: object, source: object = None) -> Tool:
+    """Raise the error. During a check, return a placeholder instead, so that the user's module loads on."""
+    refuse(error)
+    return Tool(str(name), "", TypedValidator([]), DictInvoker(len), source)
 
 
 def remember(source: Any, options: dict[str, Any]) -> None:
@@ -166,7 +201,7 @@ def _remembered(definition: Any) -> dict[str, Any]:
         return getattr(definition, _OPTIONS, {})
     options: dict[str, Any] = {}
     for cls in reversed(definition.__mro__):
-        options.pop("name", None)  # a subclass keeps its base's safeguards, but has a name of its own
+        options.pop("name", None)  # a subclass keeps its base's options, but has a name of its own
         options |= vars(cls).get(_OPTIONS, {})
     return options
 

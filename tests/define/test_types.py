@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import re
 import subprocess
 import sys
 import typing
@@ -33,8 +32,6 @@ from pydantic import (
 
 from tests.tools import echo_of, executor_of, received, schema_of, send
 from toolkit import ToolDefinitionError
-from toolkit.define.composed import shape_of
-from toolkit.define.derived import derive
 
 T = TypeVar("T")
 
@@ -295,13 +292,16 @@ PARTS = [
 
 
 @pytest.mark.parametrize("part", PARTS, ids=str)
-def test_a_shape_put_together_is_the_one_that_pydantic_gives_for_the_whole(part):
+def test_a_type_put_together_by_us_means_what_pydantic_makes_of_the_whole(part):
+    texts = ["null", "true", "1", "1.5", "1e999", '"a"', '"1"', '"2030-01-02"', "[]", '{"x": 1}', '[1, "a"]']
+    texts += [around % text for text in texts for around in ("[%s]", '{"a": %s}', '[{"a": %s}]')]
     for hint in (part, part | None, list[part], dict[str, part], list[dict[str, part | None]] | None):
-        ours, whole = shape_of(hint), derive(hint, "")
-        assert json.dumps(ours.schema) == json.dumps(whole.schema)
-        assert (ours.doubts, ours.definitions) == (whole.doubts, whole.definitions)
-        # pydantic makes new hook functions each time, which differ only in their addresses.
-        assert len({re.sub(" at 0x\\w+", "", repr(shape.core)) for shape in (ours, whole)}) == 1
+        # In a list, since bare Any is refused. pydantic gets the whole of an annotated hint.
+        ours, whole = echo_of(list[hint]), echo_of(Annotated[list[hint], "whole"])
+        assert json.dumps(ours.registry.schemas()) == json.dumps(whole.registry.schemas())
+        for text in texts:
+            first, second = (each.execute("echo", f'{{"x": [{text}]}}') for each in (ours, whole))
+            assert (repr(first.value), first.content) == (repr(second.value), second.content)
 
 
 def test_tools_of_built_in_types_load_only_the_core_of_pydantic():

@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from tests.tools import both_ways, documented, executor_of, run_sync
 from toolkit import ApprovalRequired, ApprovalStore, CallRefused, InvalidApproval, ToolCall
-from toolkit.execution import store
+from toolkit.execution import stores as store
 
 FIVE = ToolCall("pay", {"amount": 5}, "c1")
 SIX = ToolCall("pay", {"amount": 6}, "c2")

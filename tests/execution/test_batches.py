@@ -15,7 +15,7 @@ import pytest
 
 from tests.tools import both_ways, documented, executor_of, run_async, run_sync
 from toolkit import CallRefused, ToolCall, ToolContext, ToolExecutor, ToolTimeout
-from toolkit.execution import limits
+from toolkit.execution import scheduling
 
 user = contextvars.ContextVar("user", default=None)
 
@@ -193,7 +193,7 @@ def test_a_tools_own_timeout_error_is_an_ordinary_failure():
 
     assert (
         executor_of(tool, timeout=5).execute("tool").content
-        == "Error: TimeoutError\nPlease fix your mistakes."
+        == "Error: TimeoutError\nThe call may have taken effect. Check before you repeat it."
     )
 
 
@@ -296,7 +296,7 @@ def test_sequential_calls_of_different_callers_never_overlap():
 
 @both_ways
 def test_a_sequential_call_waits_for_one_that_timed_out_but_not_for_ever(run, monkeypatch):
-    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(scheduling, "PATIENCE_SECONDS", 0.05)
     release, events = threading.Event(), []
 
     def tool(n: int):
@@ -409,7 +409,7 @@ def test_a_tool_cannot_swallow_the_callers_cancellation(error):
 
 
 def test_a_sync_call_does_not_wait_for_ever_on_the_loop_that_it_blocks(monkeypatch):
-    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(scheduling, "PATIENCE_SECONDS", 0.05)
 
     async def tool():
         await asyncio.sleep(0.01)

@@ -95,18 +95,31 @@ def test_one_that_raises_first_stops_the_call(executor, ran):
         return
         yield
 
-    async def wrong(ctx):
-        yield
-
     contents = [
-        executor.using(middleware=[hook]).execute("tool", {"items": [1]}).content
-        for hook in (guard, silent, wrong)
+        executor.using(middleware=[hook]).execute("tool", {"items": [1]}).content for hook in (guard, silent)
     ]
     assert [content.splitlines()[0] for content in contents] == [
         "Error: Not for you.",
-        *["Error: TypeError"] * 2,
+        "Error: TypeError",
     ]
     assert ran == []
+
+
+async def async_generator(ctx):
+    yield
+
+
+async def without_call_next(ctx): ...
+
+
+def without_context():
+    yield
+
+
+@pytest.mark.parametrize("wrong", [async_generator, without_call_next, without_context, print, len, None])
+def test_what_has_neither_form_is_refused_when_the_executor_is_made(executor, wrong):
+    with pytest.raises(TypeError, match="call_next"):
+        executor.using(middleware=[wrong])
 
 
 def test_one_that_raises_afterwards_withholds_the_result(executor):

@@ -93,7 +93,7 @@ def test_calls_run_elsewhere_and_failures_come_back_one_by_one(run, pool):
         ToolExecutor(REGISTRY, pool=pool), calls, context="ann"
     )
     assert awkward.content == "Error: 4A is taken\nPlease fix your mistakes."
-    assert plain.content == "Error: OSError\nPlease fix your mistakes."
+    assert plain.content == "Error: OSError\nThe call may have taken effect. Check before you repeat it."
     assert "in fail" in plain.error.__notes__[0]
     assert isinstance(result.error, OutcomeUnknown)
     assert where.value[0] != os.getpid()

@@ -97,7 +97,10 @@ def test_only_deliberate_errors_are_told():
 
     executor = over(tool(deliberate), tool(accident))
     assert "No such seat" in text(call(executor, "deliberate"))
-    assert text(call(executor, "accident")) == "Error: OSError\nPlease fix your mistakes."
+    assert (
+        text(call(executor, "accident"))
+        == "Error: OSError\nThe call may have taken effect. Check before you repeat it."
+    )
 
     async def conversation(client):
         with pytest.raises(MCPError, match=r"^Internal server error$"):

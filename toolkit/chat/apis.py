@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from toolkit.execution.rendering import encodable
+from toolkit.execution.truncate import encodable
 from toolkit.providers import openai_chat
 from toolkit.providers.wire import Json, get
 

@@ -4,6 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from importlib import import_module
 from itertools import dropwhile, takewhile
 from typing import Any
@@ -11,7 +12,9 @@ from typing import Any
 from toolkit.chat.apis import APIS, Exchange
 from toolkit.context import ToolContext
 from toolkit.errors import ApprovalRequired, InvalidApproval, needs_extra
-from toolkit.execution.executor import Approvals, ToolExecutor
+from toolkit.execution.approvals import Approvals
+from toolkit.execution.executor import ToolExecutor
+from toolkit.execution.truncate import truncate
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import format_results, parse_calls
 from toolkit.providers.wire import Json, get
@@ -185,7 +188,10 @@ class ChatClient:
 
         def keep(ctx: ToolContext[Any]) -> Generator[None, ToolResult, ToolResult]:
             started[ctx.call_id] = None
-            result = started[ctx.call_id] = yield
+            result = yield
+            started[ctx.call_id] = replace(
+                result, content=truncate(result.content, executor.max_result_chars)
+            )
             return result
 
         self._paused = None

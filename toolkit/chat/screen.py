@@ -8,13 +8,12 @@ from contextlib import contextmanager, suppress
 from math import inf
 from threading import Event, RLock, Thread
 from time import monotonic
-from typing import Any, cast
+from typing import Any
 
 from toolkit.chat.keys import without_keys
 from toolkit.chat.markdown import InertMarkdown, split_finished
 from toolkit.context import ToolContext
 from toolkit.errors import needs_extra
-from toolkit.execution.job import Job
 from toolkit.messages import ToolResult
 
 with needs_extra("chat"):
@@ -198,7 +197,7 @@ class _Digits(str):
 
 def _arguments(ctx: Context) -> list[str]:
     """The arguments from their JSON, since a type's own repr may hide a part, and then the defaults."""
-    given = json.loads(cast(Job, ctx).text or "{}", parse_float=_Digits)
+    given = json.loads(ctx.repaired_json, parse_float=_Digits)
     values = given | {name: value for name, value in ctx.arguments.items() if given.get(name) is None}
     return [f"{name if name.isidentifier() else repr(name)}={value!r}" for name, value in values.items()]
 

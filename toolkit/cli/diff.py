@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from toolkit.cli.fields import Path, dotted, rows
-from toolkit.cli.narrowing import narrowings
-from toolkit.cli.saved import Saved, read_tools, restore
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, read_text, show_line
 from toolkit.errors import ToolDefinitionError
-from toolkit.providers.strict import make_strict
+from toolkit.providers.saved import Saved, read_tools
+from toolkit.providers.strict import make_strict, undo_strict
 from toolkit.providers.wire import Json
+from toolkit.schema.breaking_changes import breaking_changes
+from toolkit.schema.fields import Path, dotted, rows
 from toolkit.tool import Tool
 
 Change = tuple[Path, str]
@@ -52,17 +52,17 @@ def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
     old, new = saved.parameters, {"type": "object"} | tool.parameters
     shown = new
     if saved.dialect:
-        old = restore(old)
+        old = undo_strict(old)
         with suppress(ToolDefinitionError):
-            shown = restore(make_strict(tool.name, tool.parameters, saved.dialect))
+            shown = undo_strict(make_strict(tool.name, tool.parameters, saved.dialect))
     harmless: list[Change] = [((), "has a new description")] if saved.description != tool.description else []
     if json.dumps(old) == json.dumps(shown):
         return [], harmless
-    breaking = narrowings(old, new, null_omits=saved.dialect == "openai")
+    breaking = breaking_changes(old, new, null_omits=saved.dialect == "openai")
     broken = {path[:1] for path, _ in breaking}
     if () not in broken:
         edits = [(path, what) for path, what in _edits(old, shown) if path[:1] not in broken]
-        widened = not (edits or broken) and narrowings(shown, old)
+        widened = not (edits or broken) and breaking_changes(shown, old)
         harmless += [((), "may take more than before")] if widened else edits
     return [*breaking], harmless
 

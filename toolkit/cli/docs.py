@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from toolkit.cli.fields import Row, dotted, rows
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import inert, read_text, show, show_line
+from toolkit.schema.fields import Row, dotted, rows
 from toolkit.tool import Tool
 
 # A plain code span is left as it is, since nothing in one takes effect.

@@ -10,12 +10,11 @@ from collections.abc import AsyncIterator
 from contextlib import redirect_stdout
 from typing import Any
 
-from toolkit.arguments import MAX_CHARS
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, complain
+from toolkit.execution.backends import Awaiting
 from toolkit.execution.executor import ToolExecutor
-from toolkit.execution.running import ask
-from toolkit.execution.waiters import AWAITING
+from toolkit.validation.parse import MAX_CHARS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,13 +54,13 @@ class _Wire:
         os.dup2(2, 1)
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        while line := await ask(self._input.readline, waiter=AWAITING):
+        while line := await Awaiting().call(self._input.readline):
             yield line
 
     async def write(self, line: str) -> None:
         rest = memoryview(line.encode())
         while rest:
-            rest = rest[await ask(os.write, self._output, rest, waiter=AWAITING) :]
+            rest = rest[await Awaiting().call(os.write, self._output, rest) :]
 
     async def flush(self) -> None:
         """Nothing is held back."""

@@ -1,1 +1,1 @@
-"""From a Python callable or a JSON Schema to a schema and its validator."""
+"""From a Python class or function to a description, typed parameters and a way to call it."""

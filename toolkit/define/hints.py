@@ -1,13 +1,20 @@
-"""Resolves postponed and quoted type hints in the namespace where they were written."""
+"""Reads type hints: resolves them where they were written, and rebuilds them with other parts."""
 
 import inspect
 import sys
+import typing
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
+from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType, new_class
+from typing import Annotated, Any, ForwardRef, Generic, Literal, Union, get_args, get_origin, get_type_hints
+
+import typing_extensions
 
 from toolkit.context import ToolContext
+
+
+class UnsupportedType(TypeError):
+    """A type that a model's JSON cannot fill. The message says why."""
 
 
 def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
@@ -20,7 +27,7 @@ def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signa
 
 
 def parameters_of(function: Any) -> list[inspect.Parameter]:
-    """List the parameters that a caller fills. `inspect` would read a method's signature twice for this."""
+    """List the parameters that a caller fills, so without a method's `self`."""
     if not isinstance(function, MethodType):
         return [*signature_of(function).parameters.values()]
     parameters = parameters_of(function.__func__)
@@ -42,19 +49,45 @@ def is_context(hint: Any) -> bool:
         return False
 
 
-def swapped(hint: Any, swap: Callable[[Any], Any]) -> Any:
-    """Rebuild a hint with `swap(part)` in the place of each type in it."""
+def map_types(hint: Any, replace: Callable[[Any], Any]) -> Any:
+    """Rebuild a hint with `replace(part)` in the place of each type in it."""
     origin, arguments = get_origin(hint), get_args(hint)
     if not arguments or origin is Literal:
-        return swap(hint)
+        return replace(hint)
     if origin is Annotated:
-        return Annotated[swapped(arguments[0], swap), *arguments[1:]]
-    origin = Union if origin is UnionType else swap(origin)
-    arguments = tuple(swapped(argument, swap) for argument in arguments)
+        return Annotated[map_types(arguments[0], replace), *arguments[1:]]
+    origin = Union if origin is UnionType else replace(origin)
+    arguments = tuple(map_types(argument, replace) for argument in arguments)
     return origin[arguments[0] if len(arguments) == 1 else arguments]
 
 
-class Scope:
+def backport_typed_dicts(hint: Any, copies: dict[Any, Any]) -> Any:
+    """Replace each `typing.TypedDict`, which pydantic refuses on Python 3.11, by a copy that it takes."""
+
+    def replace(part: Any) -> Any:
+        if not typing.is_typeddict(part):
+            return part
+        return copies.get(part) or _backport(part, copies)
+
+    return map_types(hint, replace)
+
+
+def _backport(original: Any, copies: dict[Any, Any]) -> Any:
+    generic: Any = Generic
+    parameters = getattr(original, "__parameters__", ())
+    bases = (
+        (typing_extensions.TypedDict, generic[parameters]) if parameters else (typing_extensions.TypedDict,)
+    )
+    copy = copies[original] = new_class(original.__name__, bases)  # listed first, since it may hold itself
+    for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__", "__pydantic_config__"):
+        if hasattr(original, name):
+            setattr(copy, name, getattr(original, name))
+    hints = get_type_hints(original, localns={original.__name__: original}, include_extras=True)
+    copy.__annotations__ = {name: backport_typed_dicts(hint, copies) for name, hint in hints.items()}
+    return copy
+
+
+class Namespace:
     """The names that a function's hints can see: its module's, its enclosing functions' and its class's."""
 
     def __init__(self, function: Any, owner: type | None) -> None:

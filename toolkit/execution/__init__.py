@@ -1,1 +1,1 @@
-"""From a model's call to its result: look up, validate, approve, run, render."""
+"""From a model's call to its result: look up, validate, approve, run, serialize, cut."""

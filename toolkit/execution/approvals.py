@@ -2,29 +2,33 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.errors import ApprovalRequired, CallRefused, InvalidApproval
-from toolkit.execution.job import Job
-from toolkit.execution.running import ask
-from toolkit.execution.store import ApprovalStore
-from toolkit.execution.waiters import Waiter
+from toolkit.execution.backends import Backend
+from toolkit.execution.call import CallState
 from toolkit.messages import PendingApproval, ToolCall
 from toolkit.tool import Question
 
+if TYPE_CHECKING:
+    from toolkit.execution.executor import ToolExecutor
 
-async def admit(
-    jobs: list[Job],
-    answers: Mapping[str, bool],
-    approve: Question | None,
-    store: ApprovalStore,
-    waiter: Waiter,
+Approvals = Mapping[str, bool] | None
+
+
+def may_need_approval(call: CallState) -> bool:
+    return call.tool is not None and call.tool.requires_approval is not False
+
+
+async def approve(
+    executor: "ToolExecutor", calls: list[CallState], answers: Mapping[str, bool], backend: Backend
 ) -> None:
-    """Mark the jobs that are denied, or raise where the batch must wait."""
+    """Mark the calls that are denied, or raise where the batch must wait."""
+    store, approve = executor.approval_store, executor.approve
     if not all(isinstance(token, str) and isinstance(answer, bool) for token, answer in answers.items()):
         raise InvalidApproval("Approvals must map each token to True or False. Nothing has run.")
-    valid = [job for job in jobs if job.can_run]
-    needing = {position for position, job in enumerate(valid) if await _needs_approval(job, waiter)}
+    valid = [call for call in calls if call.runnable_tool]
+    needing = {position for position, call in enumerate(valid) if await _needs_approval(call, backend)}
 
     tokens: dict[int, str] = {}
     if answers:
@@ -32,48 +36,47 @@ async def admit(
         def settles_batch(pairs: dict[int, str]) -> bool:
             return approve is not None or needing <= pairs.keys()
 
-        calls = [_identity(job) for job in valid]
-        tokens = await ask(store.redeem, [*answers], calls, settles_batch, waiter=waiter)
+        identities = [_identity(call) for call in valid]
+        tokens = await backend.call(store.redeem, [*answers], identities, settles_batch)
     undecided = [valid[position] for position in sorted(needing - tokens.keys())]
 
     if approve is not None:
-        for job in undecided:
-            if await _consult(approve, job, waiter) is not True and job.can_run:
-                _deny(job)
+        for call in undecided:
+            if await _consult(approve, call, backend) is not True and call.runnable_tool:
+                _deny(call)
     elif undecided:
-        issued = await ask(store.issue, [_identity(job) for job in undecided], waiter=waiter)
-        shown = [ToolCall(job.tool_name, json.loads(job.text), job.call_id) for job in undecided]
+        issued = await backend.call(store.issue, [_identity(call) for call in undecided])
+        shown = [ToolCall(call.tool_name, json.loads(call.text), call.id) for call in undecided]
         raise ApprovalRequired([PendingApproval(*pair) for pair in zip(shown, issued, strict=True)])
     for position, token in tokens.items():
         if not answers[token]:
             _deny(valid[position])
 
 
-async def _needs_approval(job: Job, waiter: Waiter) -> bool:
-    rule = job.tool.requires_approval
-    return rule if isinstance(rule, bool) else bool(await _consult(rule, job, waiter, quick=True))
+async def _needs_approval(call: CallState, backend: Backend) -> bool:
+    rule = call.tool.requires_approval if call.tool else False
+    return rule if isinstance(rule, bool) else bool(await _consult(rule, call, backend, may_block=False))
 
 
-async def _consult(question: Question, job: Job, waiter: Waiter, *, quick: bool = False) -> Any:
+async def _consult(question: Question, call: CallState, backend: Backend, *, may_block: bool = True) -> Any:
     """Where the developer's function raises, the call fails, and does not run."""
     try:
-        return await ask(question, job, waiter=waiter, quick=quick)
+        return await backend.call(question, call.context, may_block=may_block)
     except BaseException as error:
-        if waiter.is_interrupt(error):
+        if backend.is_interrupt(error):
             raise
-        job.obstacle = error
+        call.error, call.is_denied = error, True
         return None
 
 
-def _deny(job: Job) -> None:
-    job.obstacle = CallRefused(
-        f"The call of '{job.tool_name}' was denied, and did not run. Do not repeat it."
-    )
+def _deny(call: CallState) -> None:
+    call.is_denied = True
+    call.error = CallRefused(f"The call of '{call.tool_name}' was denied, and did not run. Do not repeat it.")
 
 
-def _identity(job: Job) -> str:
+def _identity(call: CallState) -> str:
     """The same for the same call, however its JSON is spaced or ordered, and whether it says 5 or 5.0."""
     arguments = json.loads(
-        job.text, parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
+        call.text, parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
     )
-    return json.dumps([job.tool_name, job.call_id, arguments], sort_keys=True)
+    return json.dumps([call.tool_name, call.id, arguments], sort_keys=True)

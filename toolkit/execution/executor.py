@@ -1,26 +1,21 @@
-"""`ToolExecutor`: every call is looked up, validated, approved, run and rendered here."""
+"""`ToolExecutor`: its options, and the ways to give it calls. `pipeline` has what then happens to them."""
 
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Iterable
+from copy import copy
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from toolkit import handlers
-from toolkit.arguments import read_arguments
-from toolkit.define.targets import is_async, location_of
-from toolkit.errors import (
-    InvalidArguments,
-    Problem,
-    ToolDefinitionError,
-)
-from toolkit.execution.job import Job, OnProgress
-from toolkit.execution.lazy import is_lazy
-from toolkit.execution.limits import Ledger
-from toolkit.execution.middleware import Middleware, through
-from toolkit.execution.rendering import Serialize
-from toolkit.execution.results import adopted, failed, stopped, succeeded
-from toolkit.execution.running import Rendered, complete, run_apart
-from toolkit.execution.store import ApprovalStore
-from toolkit.execution.waiters import AWAITING, BLOCKING, Step, Waiter, run_now
+from toolkit.context import OnProgress
+from toolkit.define.invoke import is_async
+from toolkit.execution.approvals import Approvals
+from toolkit.execution.backends import BLOCKING, Awaiting, run_now
+from toolkit.execution.call import CallState
+from toolkit.execution.middleware import Middleware, is_async_middleware
+from toolkit.execution.pipeline import answer_all, prepare
+from toolkit.execution.scheduling import SharedLimits
+from toolkit.execution.serialize import Serialize
+from toolkit.execution.stores import ApprovalStore
 from toolkit.messages import Arguments, ToolCall, ToolResult
 from toolkit.providers import format_results, parse_calls
 from toolkit.registry import ToolRegistry, default_registry
@@ -30,7 +25,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 MAX_BATCH = 1000
-Approvals = Mapping[str, bool] | None
 
 
 class ExecutorOptions(TypedDict, total=False):
@@ -57,12 +51,12 @@ class ToolExecutor:
         max_calls: How many tool runs it allows, until `reset`.
         timeout: The seconds that a call may take, where its tool sets no limit.
         max_concurrency: How many calls of one batch run at once.
-        max_result_chars: The length past which a result's text is cut in the middle.
+        max_result_chars: The length past which a result's text is cut.
         approve: Decides on the spot whether a call that needs approval may run. Only `True` is a yes.
         approval_store: Keeps the tokens of paused calls. The default is in this executor's memory.
         on_progress: Receives what tools pass to `ctx.progress`, in the tool's thread.
         serialize: Converts an object in a result that has no form in JSON.
-        middleware: Generators that wrap each call, outermost first.
+        middleware: Generators or async functions that wrap each call, outermost first.
         pool: Where tools run, if not in this process's threads.
     """
 
@@ -99,23 +93,25 @@ class ToolExecutor:
         self.max_concurrency = max_concurrency
         self.max_result_chars = max_result_chars
         self.approve = approve
-        self.approval_store = approval_store
+        self.approval_store = approval_store or ApprovalStore()
         self.on_progress = on_progress
         self.serialize = serialize
         self.middleware = tuple(middleware)
+        self.middleware_is_async = tuple(map(is_async_middleware, self.middleware))
         self.pool = pool
-        self._ledger = Ledger()
+        self.limits = SharedLimits()
 
-    def using(self, **options: Unpack[ExecutorOptions]) -> "ToolExecutor":
-        """Return an executor with other options, which shares this one's call count and approval store."""
+    def using(self, **options: Unpack[ExecutorOptions]) -> Self:
+        """Return a copy with other options, which shares this one's call count and stores."""
         current: Any = {name: getattr(self, name) for name in ExecutorOptions.__annotations__}
-        executor = ToolExecutor(**current | options)
-        executor._ledger = self._ledger
+        executor = copy(self)  # a subclass keeps its class and its attributes, whatever its `__init__` takes
+        ToolExecutor.__init__(executor, **current | options)
+        executor.limits = self.limits
         return executor
 
     def reset(self) -> None:
         """Start the count of `max_calls` again."""
-        self._ledger.reset()
+        self.limits.reset()
 
     def execute(
         self,
@@ -127,12 +123,8 @@ class ToolExecutor:
         approvals: Approvals = None,
     ) -> ToolResult:
         """Run one call. `arguments` is JSON text or a dict."""
-        job = self._prepare(name, arguments, call_id, context, False)
-        if approvals or job.guarded:
-            run_now(self._answer_all([job], approvals, BLOCKING))
-        elif rest := self._start(job, BLOCKING, 0):
-            run_now(rest)
-        return job.result
+        call = prepare(self, CallState(name, arguments, call_id, context, self.on_progress))
+        return run_now(answer_all(self, [call], approvals, BLOCKING))[0]
 
     async def aexecute(
         self,
@@ -143,27 +135,19 @@ class ToolExecutor:
         context: object = None,
         approvals: Approvals = None,
     ) -> ToolResult:
-        job = self._prepare(name, arguments, call_id, context, False)
-        if approvals or job.guarded:
-            await self._answer_all([job], approvals, AWAITING)
-        elif rest := self._start(job, AWAITING, 0):
-            await rest
-        return job.result
+        call = prepare(self, CallState(name, arguments, call_id, context, self.on_progress))
+        return (await answer_all(self, [call], approvals, Awaiting()))[0]
 
     def execute_all(
         self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
     ) -> list[ToolResult]:
         """Run calls in parallel, and return their results in the calls' order."""
-        jobs = self._prepare_all(calls, context)
-        run_now(self._answer_all(jobs, approvals, BLOCKING))
-        return [job.result for job in jobs]
+        return run_now(answer_all(self, self._prepare_all(calls, context), approvals, BLOCKING))
 
     async def aexecute_all(
         self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
     ) -> list[ToolResult]:
-        jobs = self._prepare_all(calls, context)
-        await self._answer_all(jobs, approvals, AWAITING)
-        return [job.result for job in jobs]
+        return await answer_all(self, self._prepare_all(calls, context), approvals, Awaiting())
 
     def respond(
         self, reply: object, format: str = "openai", *, context: object = None, approvals: Approvals = None
@@ -178,126 +162,16 @@ class ToolExecutor:
         results = await self.aexecute_all(parse_calls(reply, format), context=context, approvals=approvals)
         return format_results(results, format)
 
-    # Look up and validate
-
-    def _prepare_all(self, calls: Iterable[ToolCall], context: object) -> list[Job]:
+    def _prepare_all(self, calls: Iterable[ToolCall], context: object) -> list[CallState]:
         calls = list(islice(calls, MAX_BATCH + 1))
         if len(calls) > MAX_BATCH:
             raise ValueError(f"A batch may have at most {MAX_BATCH} calls.")
-        return [self._prepare(call.name, call.arguments, call.id, context, call.incomplete) for call in calls]
-
-    def _prepare(
-        self, name: str, arguments: Arguments, call_id: str | None, context: object, incomplete: bool
-    ) -> Job:
-        job = Job(name, call_id, context, self.on_progress)
-        try:
-            if incomplete:
-                raise InvalidArguments("The reply was cut off, so this call is incomplete and did not run.")
-            tool, arguments = self.registry.resolve(name, arguments)
-            job.tool = tool
-            job.tool_name = tool.name
-            job._arguments, job.text = read_arguments(tool, arguments)
-        except Exception as error:  # the model's mistake, or that of a validator of the developer's
-            job.obstacle = error
-            return job
-        if tool.runner.needs_instance:
-            message = f"Tool '{tool.name}' cannot be called, because its '__init__' needs arguments."
-            hint = f"Register an instance: registry.register({tool.source.__name__}(...))."
-            raise ToolDefinitionError(Problem(message, hint), location=location_of(tool.source))
-        job.guarded = tool.requires_approval is not False
-        return job
-
-    # Approve and schedule
-
-    async def _answer_all(self, jobs: list[Job], approvals: Approvals, waiter: Waiter) -> None:
-        if approvals or any(job.guarded for job in jobs):
-            from toolkit.execution.approvals import admit
-
-            store = self.approval_store or self._ledger.default_store()
-            await admit(jobs, approvals or {}, self.approve, store, waiter)
-        if len(jobs) > 1 and self.max_concurrency > 1:
-            from toolkit.execution.batches import Batch
-
-            await Batch(self._answer, waiter, self._ledger).run(jobs, self.max_concurrency, self.max_calls)
-        else:
-            for job in jobs:
-                if rest := self._start(job, waiter, 0):
-                    await waiter.in_place(rest)
-
-    async def _answer(self, job: Job, waiter: Waiter, stage: int = 0) -> None:
-        if rest := self._start(job, waiter, stage):
-            await rest
-
-    # Run and render
-
-    def _start(self, job: Job, waiter: Waiter, stage: int) -> Step | None:
-        """Take a job as far as it goes without waiting: set its `result`, or return the step that will.
-
-        `stage` counts what the job has passed: each middleware, and then a sequential tool's queue.
-        """
-        layers = len(self.middleware)
-        limit = self.max_result_chars
-        if stage < layers:
-            return self._wrap(job, waiter, stage)
-        if job.obstacle is None:
-            tool = job.tool
-            if tool.sequential and stage == layers:
-                return self._take_turn(job, waiter, stage)
-            self._ledger.count(job, self.max_calls)
-        if job.obstacle is not None:
-            job.result = stopped(job, job.obstacle, limit, self.on_error)
-            return None
-
-        runner = tool.runner
-        timeout = tool.timeout or self.timeout
-        if timeout or self.pool or (waiter is not BLOCKING and not runner.is_async):
-            running = run_apart(job, waiter, limit, self.serialize, timeout, self.pool)
-            return self._finish(job, waiter, running)
-        try:
-            value = runner.call(job._arguments, job)
-        except BaseException as error:
-            self._fail(job, waiter, error)
-            return None
-        if is_lazy(type(value)):
-            return self._finish(job, waiter, complete(job, value, waiter, limit))
-        job.result = succeeded(job, value, limit, self.serialize)
-        return None
-
-    async def _wrap(self, job: Job, waiter: Waiter, stage: int) -> None:
-        denial = job.obstacle if job.guarded else None
-        answer = await through(self.middleware[stage], job, lambda: self._answer(job, waiter, stage + 1))
-        self._ledger.release(job)  # where the middleware answered, no run was needed
-        if denial and not isinstance(answer, Exception) and getattr(answer, "ok", True):
-            job.result = stopped(job, denial, self.max_result_chars, self.on_error)  # no cache overrules a no
-        elif isinstance(answer, ToolResult):
-            job.result = adopted(job, answer, self.max_result_chars)
-        elif isinstance(answer, Exception):
-            self._fail(job, waiter, answer)
-        else:
-            job.result = succeeded(job, answer, self.max_result_chars, self.serialize)
-
-    async def _take_turn(self, job: Job, waiter: Waiter, stage: int) -> None:
-        async with self._ledger.turn(job, waiter, job.tool.timeout or self.timeout):
-            await self._answer(job, waiter, stage + 1)
-
-    async def _finish(self, job: Job, waiter: Waiter, running: Awaitable[Any]) -> None:
-        try:
-            value = await running
-            if is_lazy(type(value)):  # an async function returned a generator
-                value = await complete(job, value, waiter, self.max_result_chars)
-        except BaseException as error:
-            self._fail(job, waiter, error)
-        else:
-            if type(value) is Rendered:
-                job.result = value.result
-            else:
-                job.result = succeeded(job, value, self.max_result_chars, self.serialize)
-
-    def _fail(self, job: Job, waiter: Waiter, error: BaseException) -> None:
-        if interrupt := error if job.abandoned else waiter.interrupt_in(error):
-            job.cancelled = True
-            raise interrupt
-        job.result = failed(job, error, self.max_result_chars, self.on_error)
+        states = []
+        for call in calls:
+            state = CallState(call.name, call.arguments, call.id, context, self.on_progress)
+            state.echo = call.echo
+            states.append(prepare(self, state, call.incomplete))
+        return states
 
 
 def _check_hooks(approve: object, store: object, **plain: object) -> None:

@@ -1,47 +1,48 @@
-"""Drives a middleware: a generator that yields once, and is sent the result of what lies inside it."""
+"""The two forms of a middleware, which the pipeline runs in one way."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
 from typing import Any
 
 from toolkit.context import ToolContext
-from toolkit.errors import OutcomeUnknown, ToolError
-from toolkit.execution.job import Job
+from toolkit.define.invoke import written_function
 from toolkit.messages import ToolResult
 
-Middleware = Callable[[ToolContext[Any]], Generator[None, ToolResult, Any]]
+CallNext = Callable[[], Awaitable[ToolResult]]
+Middleware = (
+    Callable[[ToolContext[Any]], Generator[None, ToolResult, Any]]
+    | Callable[[ToolContext[Any], CallNext], Awaitable[Any]]
+)
 
 
-async def through(middleware: Middleware, job: Job, inner: Callable[[], Awaitable[None]]) -> Any:
-    """Return the middleware's answer: a result, a plain value, or the exception that it raised."""
+def is_async_middleware(middleware: Any) -> bool:
+    """Tell the two forms apart, or raise `TypeError` for anything else."""
+    if callable(middleware):
+        written = written_function(middleware)
+        for function in (written, inspect.unwrap(written)):
+            is_async = inspect.iscoroutinefunction(function)
+            if is_async or inspect.isgeneratorfunction(function):
+                with suppress(TypeError):
+                    inspect.signature(middleware).bind(*[None] * (1 + is_async))
+                    return is_async
+    name = getattr(middleware, "__qualname__", repr(middleware))
+    forms = "a generator, 'def hook(ctx): return (yield)', or 'async def hook(ctx, call_next)'"
+    raise TypeError(f"Each 'middleware' must be {forms}. {name} is neither.")
+
+
+async def run_generator(middleware: Any, ctx: ToolContext[Any], call_next: CallNext) -> Any:
+    """Run a generator as if it had the async form: each `yield` is an `await call_next()`."""
+    generator = middleware(ctx)
     try:
-        hook = middleware(job)
-        if not isinstance(hook, Generator):
-            raise TypeError("A middleware must be a plain generator: 'def hook(ctx): return (yield)'.")
-        next(hook)
-    except StopIteration as stop:
-        return TypeError("A middleware neither yielded nor answered.") if stop.value is None else stop.value
-    except Exception as error:
-        return error
-
-    try:
-        await inner()
-    except BaseException as error:
-        with suppress(StopIteration):
-            hook.throw(error)  # lets it tidy up; a cancellation or a rethrow goes on whatever it does
-        raise
-
-    try:
-        hook.send(job.result)
-        raise TypeError("A middleware must yield only once.")
-    except StopIteration as stop:
-        return job.result if stop.value is None else stop.value
-    except Exception as error:
-        if isinstance(error, ToolError) or not job.can_run:
-            return error
-        # The result is withheld, since the middleware may have been there to redact it.
-        withheld = OutcomeUnknown(
-            f"The result of '{job.tool_name}' cannot be sent. The call may have taken effect."
-        )
-        withheld.__cause__ = error
-        return withheld
+        next(generator)
+        while True:
+            try:
+                result = await call_next()
+            except BaseException as error:
+                with suppress(StopIteration):
+                    generator.throw(error)  # lets it tidy up
+                raise
+            generator.send(result)
+    except StopIteration as done:
+        return done.value

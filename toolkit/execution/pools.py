@@ -6,86 +6,104 @@ would break every call of a process pool, or keep a Dask client waiting for ever
 
 import pickle
 import traceback
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from secrets import token_hex
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from toolkit.context import ToolContext
-from toolkit.define.targets import Runner
 from toolkit.errors import OutcomeUnknown, ToolError
-from toolkit.execution.job import Job
-from toolkit.execution.lazy import finish, is_async_value, read_generator
-from toolkit.execution.work import Work
-from toolkit.execution.workers import in_task, in_thread
+from toolkit.execution.backends import BLOCKING, Backend, run_now
+from toolkit.execution.concurrency import Work, in_thread
+from toolkit.execution.run import Outcome, Run
+from toolkit.execution.serialize import Output, Serializer
 
-Outcome = tuple[Any, BaseException | None]
 Dumps = Callable[[Any], bytes]
+# By their modules, the pools that may run a task twice unless it goes through a `Ticket`.
+_INTEGRATIONS = {"distributed.cfexecutor": "toolkit.integrations.dask"}
 
 
-def in_pool(pool: Executor, job: Job, limit: int) -> Work:
-    def arrive(fetch: Callable[[], Any]) -> None:
-        try:
-            outcome = fetch()
-            outcome = pickle.loads(outcome) if isinstance(outcome, bytes) else outcome
-        except BaseException as cause:
-            lost = OutcomeUnknown(
-                f"The call of '{job.tool_name}' was lost in its worker. It may have taken effect."
-            )
-            lost.__cause__ = cause
-            outcome = None, lost
-        work.end(*outcome)
-
-    if any(cls.__module__ == "distributed.cfexecutor" for cls in type(pool).__mro__):
-        ticket = _Ticket(pool)
-        work = Work(stop=lambda: in_thread(ticket.withdraw))
-        in_thread(arrive, lambda: ticket.send(job, limit))
-        return work
-    future: Future[Any]
+async def run_in_pool(pool: Executor, run: Run, tool_name: str, backend: Backend) -> Outcome:
+    """Block a thread of ours until the pool has run the call."""
+    work = backend.work
+    assert work
     if isinstance(pool, ThreadPoolExecutor):
-        future = pool.submit(copy_context().run, _run, job.tool.runner, job._arguments, job, limit)
-    else:
-        future = pool.submit(_run_packed, _pack(job, limit, pickle.dumps), pickle.dumps)
-    work = Work(stop=future.cancel)
-    future.add_done_callback(lambda _: arrive(future.result))
-    return work
+        return _submit(pool, work, partial(copy_context().run, _run, run))  # type: ignore[no-any-return]
 
-
-def _run(runner: Runner, arguments: dict[str, Any], context: ToolContext[Any] | None, limit: int) -> Outcome:
+    send: Callable[[Callable[[], bytes]], bytes] = partial(_submit, pool, work)
+    dumps: Dumps = pickle.dumps
+    if integration := _integration_for(pool):
+        ticket = integration.Ticket(pool)
+        work.when_stopped(lambda: in_thread(ticket.withdraw))
+        send, dumps = ticket.run, integration.dumps
+    packed = dumps(_portable(run))
     try:
-        value = runner.call(arguments, context)
-        if is_async_value(value):
-            value = in_task(finish(value, limit)).outcome()
-        return read_generator(value, limit), None
-    except BaseException as error:
-        return None, error
+        outcome: Outcome = pickle.loads(send(partial(_run_packed, packed, dumps)))
+    except Exception as cause:
+        lost = OutcomeUnknown(f"The call of '{tool_name}' was lost in its worker. It may have taken effect.")
+        lost.__cause__ = cause
+        return lost
+    if isinstance(outcome, Output) and not outcome.text:
+        return run.serializer.serialize(outcome.value)
+    return outcome
 
 
-def _pack(job: Job, limit: int, dumps: Dumps) -> bytes:
-    runner, context = job.tool.runner, None
-    if runner.contexts:
-        context = ToolContext(
-            job.data, call_id=job.call_id, tool_name=job.tool_name, arguments=job._arguments
+def _integration_for(pool: Executor) -> Any:
+    known = [_INTEGRATIONS[cls.__module__] for cls in type(pool).__mro__ if cls.__module__ in _INTEGRATIONS]
+    return import_module(known[0]) if known else None
+
+
+def _submit(pool: Executor, work: Work, function: Callable[[], Any]) -> Any:
+    future = pool.submit(function)
+    work.when_stopped(future.cancel)
+    try:
+        return future.result()
+    except CancelledError:
+        raise InterruptedError("The call was withdrawn.") from None
+
+
+def _portable(run: Run) -> Run:
+    """Leave out what belongs to this process: the hooks, the `Tool` and the clock."""
+    ctx = run.context
+    if ctx:
+        ctx = ToolContext(
+            ctx.data,
+            call_id=ctx.call_id,
+            tool_name=ctx.tool_name,
+            arguments=run.arguments,
+            raw_arguments=dict(raw) if isinstance(raw := ctx.raw_arguments, Mapping) else raw,
         )
-    return dumps((runner, job._arguments, context, limit))
+    return Run(run.invoker, run.arguments, ctx, Serializer(run.serializer.limit, None))
 
 
-def _run_packed(call: bytes, dumps: Dumps) -> bytes:
-    value, error = _run(*pickle.loads(call))
-    if error is None:
-        return dumps((value, None))
-    trace = "In the worker:\n" + "".join(traceback.format_exception(error))
-    error.add_note(trace)
+# In the worker
+
+
+def _run(run: Run) -> Outcome:
+    return run_now(BLOCKING.run_async(run.here) if run.invoker.is_async else run.here(BLOCKING))
+
+
+def _run_packed(packed: bytes, dumps: Dumps) -> bytes:
+    run: Run = pickle.loads(packed)
+    unknown: list[object] = []
+    run.serializer.convert = unknown.append
+    outcome = _run(run)
+    if isinstance(outcome, Output):
+        # With no text, the caller serializes the value again. Only it has the executor's `serialize`.
+        return dumps(Output(outcome.value, "") if unknown or outcome.fault else outcome)
+    trace = "In the worker:\n" + "".join(traceback.format_exception(outcome))
+    outcome.add_note(trace)
     with suppress(Exception):
-        if str(pickle.loads(packed := dumps((None, error)))[1]) == str(error):
+        if str(pickle.loads(packed := dumps(outcome))) == str(outcome):
             return packed
-    return dumps((None, _StandIn(error, trace)))
+    return dumps(_StandIn(outcome, trace))
 
 
 class _StandIn:
-    """Unpickles as an exception with the name and text of one that does not survive the journey."""
+    """Unpickles as an exception with the name and text of one that cannot be pickled."""
 
     def __init__(self, error: BaseException, trace: str) -> None:
         base = ToolError if isinstance(error, ToolError) else Exception
@@ -99,53 +117,3 @@ def _exception(name: str, base: type[Exception], message: str, trace: str) -> Ex
     error: Exception = type(name, (base,), {})(message)
     error.add_note(trace)
     return error
-
-
-class _Ticket:
-    """Dask merges equal tasks, and runs one again when its worker is lost. Tools have side effects.
-
-    So each call has a ticket of its own: an event on the scheduler, which the first run clears.
-    """
-
-    def __init__(self, pool: Any) -> None:
-        self._pool = pool
-        self._name = f"toolkit-{token_hex(16)}"
-        self._event = _event(self._name, pool._client)
-        self._withdrawn = False
-
-    def send(self, job: Job, limit: int) -> Any:
-        from distributed.protocol.pickle import dumps  # takes lambdas, and what a notebook defines
-
-        try:
-            call = _pack(job, limit, dumps)
-        except Exception as error:
-            return None, error
-        try:
-            self._event.set()
-            if self._withdrawn:
-                raise InterruptedError("The call was withdrawn.")
-            # The pool's own future never ends if the worker dies while its result is being fetched.
-            return self._pool._client.submit(
-                _run_once, self._name, call, dumps, **self._pool._kwargs
-            ).result()
-        finally:
-            self.withdraw()
-
-    def withdraw(self) -> None:
-        self._withdrawn = True
-        with suppress(Exception):  # a scheduler that is gone must not cost us a result in hand
-            self._event.clear()
-
-
-def _run_once(ticket: str, call: bytes, dumps: Dumps) -> bytes:
-    event = _event(ticket, None)
-    if not event.is_set():
-        raise InterruptedError("The call has already started once, or was withdrawn.")
-    event.clear()
-    return _run_packed(call, dumps)
-
-
-def _event(name: str, client: object) -> Any:
-    from distributed import Event
-
-    return Event(name, client)  # type: ignore[no-untyped-call]

@@ -69,5 +69,7 @@ def _row(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
 
 
 def add_member(members: dict[Any, Any], name: Any, value: Any) -> None:
-    """A join may give two columns one name, and neither may be lost. The later one gets its position."""
-    members[f"{name}:{len(members) + 1}" if name in members else name] = value
+    """Two keys may have one name, as the columns of a join can. The later one gets its position added."""
+    while name in members:
+        name = f"{name}:{len(members) + 1}"
+    members[name] = value

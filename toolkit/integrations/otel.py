@@ -8,14 +8,14 @@ from pydantic_core import to_json
 from toolkit.context import ToolContext
 from toolkit.errors import needs_extra
 from toolkit.execution.middleware import Middleware
-from toolkit.execution.rendering import clip
+from toolkit.execution.truncate import clip, truncate
 from toolkit.messages import ToolResult
 
 with needs_extra("otel"):
     from opentelemetry import trace
 
 _MAX_LABEL_CHARS = 256  # a model chooses the call's id, and the name of a tool that does not exist
-_MAX_ARGUMENT_CHARS = 50_000
+_MAX_CONTENT_CHARS = 50_000
 
 
 def middleware(
@@ -30,7 +30,7 @@ def middleware(
     tracer = trace.get_tracer("toolkit", tracer_provider=tracer_provider)
 
     def traced(ctx: ToolContext[Any]) -> Generator[None, ToolResult, None]:
-        tool = getattr(ctx, "tool", None)
+        tool = ctx.tool
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.type": "function",
@@ -55,14 +55,14 @@ def middleware(
             if not result.ok:
                 _mark_failed(span, result.error, with_content)
             elif with_content:
-                span.set_attribute("gen_ai.tool.call.result", result.content)
+                span.set_attribute("gen_ai.tool.call.result", truncate(result.content, _MAX_CONTENT_CHARS))
 
     return traced
 
 
 def _as_json(arguments: dict[str, Any]) -> str:
     text = to_json(arguments, serialize_unknown=True, bytes_mode="base64", inf_nan_mode="strings").decode()
-    return clip(text, _MAX_ARGUMENT_CHARS)
+    return clip(text, _MAX_CONTENT_CHARS)
 
 
 def _mark_failed(span: trace.Span, error: BaseException | None, with_content: bool) -> None:

@@ -3,14 +3,13 @@
 from contextlib import suppress
 from typing import Any, cast
 
-from toolkit.arguments import MAX_CHARS
-from toolkit.arguments.parsing import exact_json, parse_object
 from toolkit.errors import InvalidArguments, needs_extra
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import Arguments, ToolCall
 from toolkit.providers.wire import sendable
 from toolkit.tool import Tool
+from toolkit.validation.parse import MAX_CHARS, exact_json, parse_object
 
 with needs_extra("pydantic-ai"):
     import pydantic_ai

@@ -54,18 +54,18 @@ def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: boo
         parameters = tool.parameters
         if strict and rules.dialect:
             try:
-                parameters = make_strict(tool.name, parameters, rules.dialect, tool.contract.null_clears)
+                parameters = make_strict(tool.name, parameters, rules.dialect, tool.validator.null_clears)
             except ToolDefinitionError as error:
                 problems += error.problems
                 continue
             if len(offered) == rules.max_strict_tools:
                 limit = f"the {len(offered)} strict tools that {format!r} takes"
                 hint = "Offer fewer with registry.select() or registry.searchable()."
-                problems.append(Problem(f"Tool '{tool.name}' is the first past {limit}.", hint))
+                problems.append(Problem(f"Tool '{tool.name}' is the first past {limit}.", hint, tool.name))
         parameters.setdefault("type", "object")
         problems += rules.problems(tool.name, parameters, format)
         if "$defs" in parameters or "definitions" in parameters:
-            from toolkit.providers.references import keep_definitions_apart
+            from toolkit.providers.definitions import keep_definitions_apart
 
             keep_definitions_apart(tool.name, parameters, definitions)
         offered.append(module.define(tool.name, tool.description, parameters, strict))

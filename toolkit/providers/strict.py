@@ -6,23 +6,30 @@ the description, and an object or array that it cannot say is offered as JSON te
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
-from toolkit.define.outline import subschemas
 from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.providers.dialects import DIALECTS, Dialect
-from toolkit.providers.references import SECTIONS, References, type_of
 from toolkit.providers.wire import Json
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import ALL_TYPES, any_of, or_null, type_of
+from toolkit.schema.walk import DEFINITIONS, subschemas
 
-NO_MEANING = {*SECTIONS, "title", "$schema", "$id", "$anchor", "$comment", "discriminator"}
+NO_MEANING = {*DEFINITIONS, "title", "$schema", "$id", "$anchor", "$comment", "discriminator"}
 CONDITIONS = {"allOf", "anyOf", "oneOf", "$ref", "if", "then", "else", "dependentSchemas", "dependencies"}
 OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 CONTAINERS = {"object", "array"}
 HINT = "Give it a narrower type, or leave strict mode off."
 
+# How a description quotes a schema, on a line of its own. Saved schemas have these words too.
+_WHOLE_SCHEMA = "JSON Schema: "
+_DEFINED_AS = " is "
+_QUOTE = re.compile(rf"({_WHOLE_SCHEMA}|#/(\$defs|definitions)/([^/ ]*){_DEFINED_AS}|)(\{{.*\}})")
 
-class Unsayable(Exception):
-    """The dialect has no words for this value. The nearest object or array around it may go as text."""
+
+class Unsupported(Exception):
+    """The dialect cannot express this value. The nearest object or array around it may go as text."""
 
 
 class Recursive(Exception):
@@ -35,7 +42,7 @@ def make_strict(tool: str, schema: Json, dialect: str, null_clears: bool = False
     try:
         strict = rewrite.root()
         reasons = list(rewrite.dialect.excesses(strict))
-    except Unsayable as error:
+    except Unsupported as error:
         reasons = [str(error)]
     except RecursionError:
         reasons = ["its definitions are nested too deeply"]
@@ -44,7 +51,34 @@ def make_strict(tool: str, schema: Json, dialect: str, null_clears: bool = False
     ]
     problems += [f"Tool '{tool}' cannot be strict: {why}." for why in reasons]
     if problems:
-        raise ToolDefinitionError(*(Problem(problem, HINT) for problem in problems))
+        raise ToolDefinitionError(*(Problem(problem, HINT, tool) for problem in problems))
+    return strict
+
+
+def undo_strict(strict: Json) -> Json:
+    """Put back, in place, the constraints that strict mode could only quote in descriptions."""
+    for node in list(subschemas(strict)):
+        lines = node.get("description", "").split("\n")
+        while lines and (quote := _QUOTE.fullmatch(lines[-1])):
+            lead, section, name, text = quote.groups()
+            schema = None
+            with suppress(ValueError):
+                schema = json.loads(text)
+            if schema is None or (not lead and "type" in schema):  # the author's own words
+                break
+            lines.pop()
+            if section:
+                known = strict.setdefault(section, {})
+                known[name] = {"anyOf": [known[name], schema]} if name in known else schema
+                continue
+            if "default" in schema:
+                node["default"] = schema["default"]
+            for branch in node.get("anyOf", [node]):
+                if branch.get("type") != "null":
+                    if lead:  # the value went as JSON text
+                        branch.pop("type", None)
+                    branch.update(schema | branch)
+        node["description"] = "\n".join(lines)
     return strict
 
 
@@ -55,7 +89,7 @@ class _Rewrite:
         self.schema = schema
         self.null_clears = null_clears
         self.dialect = dialect
-        self.references = References(schema)
+        self.resolver = RefResolver(schema)
         self.refused: list[tuple[str, str]] = []
         self.names: dict[str, str] = {}  # by $ref
         self.definitions: dict[str, Json | Exception | None] = {}  # by name; None while under way
@@ -66,7 +100,7 @@ class _Rewrite:
     def root(self) -> Json:
         node = self.schema
         if "$ref" in node and not node.get("properties"):
-            target = self.references.target(node["$ref"])
+            target = self.target(node["$ref"])
             if isinstance(target, dict):
                 node = target | {key: value for key, value in node.items() if key != "$ref" and value != {}}
         rest = _meaningful(node)
@@ -81,46 +115,62 @@ class _Rewrite:
         """Rewrite a property or an item, as JSON text if need be."""
         try:
             return self.say(node)
-        except Unsayable:
-            kinds = self.references.types(node)
+        except Unsupported:
+            kinds = self.resolver.types(node)
             if not kinds:
-                raise Unsayable("no value fits it") from None
-            if kinds == References.ANY:
-                raise Unsayable("it takes any JSON") from None
+                raise Unsupported("no value fits it") from None
+            if kinds == ALL_TYPES:
+                raise Unsupported("it takes any JSON") from None
             if "string" in kinds and kinds & CONTAINERS:
-                raise Unsayable("it would go as JSON text, which it could not tell from a string") from None
+                raise Unsupported("it would go as JSON text, which it could not tell from a string") from None
         rest = _meaningful(node)
         words = [rest.pop("description", "")]
         if containers := sorted(kinds & CONTAINERS):
             words.append(f"Write the JSON {' or '.join(containers)} as a string.")
             kinds = kinds - CONTAINERS | {"string"}
             self.texts += 1
-        words.append(f"JSON Schema: {self.quote(rest)}")
+        words.append(_WHOLE_SCHEMA + self.quote(rest))
         return _any_of([{"type": kind} for kind in sorted(kinds)]) | {"description": _join(words)}
 
     def say(self, node: Any) -> Json:
         if not isinstance(node, dict):
-            raise Unsayable
+            raise Unsupported
         rest = _meaningful(node)  # each step takes out the keywords that it has said
         conditions = CONDITIONS.intersection(rest)
         if not conditions or "properties" in rest or "items" in rest or "enum" in rest:
             return self.describe(_any_of(self.by_type(rest)), rest)
         keyword = conditions.pop()
         if conditions or "required" in rest or (keyword == "allOf" and len(rest[keyword]) > 1):
-            raise Unsayable
+            raise Unsupported
         rest.pop("type", None)
         if keyword == "$ref":
             return self.describe(self.reference(rest.pop(keyword)), rest)
         if keyword not in ("allOf", "anyOf", "oneOf"):
-            raise Unsayable
+            raise Unsupported
         return self.describe(self.union(rest.pop(keyword)), rest)
 
     def union(self, branches: list[Any]) -> Json:
         texts = self.texts
         strict = _any_of([self.say(branch) for branch in branches if branch is not False])
-        if self.texts > texts and self.references.overlap(branches):
-            raise Unsayable  # JSON text inside one branch could pass for a string inside another
+        if self.texts > texts and self.overlap(branches):
+            raise Unsupported  # JSON text inside one branch could pass for a string inside another
         return strict
+
+    def overlap(self, branches: list[Any]) -> bool:
+        """Tell whether a union has two arrays, or two objects that no tag tells apart."""
+        if sum("array" in self.resolver.types(branch) for branch in branches) > 1:
+            return True
+        tags = [self.resolver.tags(each) for each in branches if "object" in self.resolver.types(each)]
+        if len(tags) < 2:
+            return False
+        for name in set(tags[0]).intersection(*tags):
+            values = [value for own in tags for value in own[name]]
+            if len(set(values)) == len(values):
+                return False
+        return True
+
+    def target(self, ref: str) -> Any:
+        return self.resolver.target({"$ref": ref}, True)
 
     def by_type(self, rest: Json) -> list[Json]:
         """Return one branch for each JSON type that the schema names."""
@@ -136,7 +186,7 @@ class _Rewrite:
             if not kinds or kind in kinds:
                 choices.setdefault(kind, []).append(choice)
         if CONTAINERS.intersection(choices):
-            raise Unsayable
+            raise Unsupported
         if choices:
             del rest["enum"]
             return [{"type": k} if k == "null" else {"type": k, "enum": v} for k, v in choices.items()]
@@ -149,7 +199,7 @@ class _Rewrite:
         strict: Json = {"type": kind}
         if kind == "array":
             if "prefixItems" in rest or not isinstance(rest.get("items"), dict):
-                raise Unsayable
+                raise Unsupported
             strict["items"] = self.value(rest.pop("items"))
         for keyword in [
             keyword for keyword, value in rest.items() if self.dialect.says(kind, keyword, value)
@@ -161,7 +211,7 @@ class _Rewrite:
         required = dict.fromkeys(rest.pop("required", ()), True)
         properties = rest.pop("properties", {})
         if _needs_other_keys(properties, rest, root):
-            raise Unsayable("its schema leaves the names of its parameters open")
+            raise Unsupported("its schema leaves the names of its parameters open")
         for keyword in OTHER_KEYS:
             rest.pop(keyword, None)
         said = {}
@@ -170,16 +220,16 @@ class _Rewrite:
                 continue
             needs_null = name not in required and not self.dialect.optional_keys
             try:
-                if needs_null and self.null_clears and "null" in self.references.types(node):
-                    raise Unsayable("it could not be left out, and null would clear it")
+                if needs_null and self.null_clears and "null" in self.resolver.types(node):
+                    raise Unsupported("it could not be left out, and null would clear it")
                 said[name] = self.value(node)
-            except (Unsayable, Recursive) as error:
+            except (Unsupported, Recursive) as error:
                 if not root:
                     raise
                 self.refused.append((name, str(error)))
                 continue
             if needs_null:
-                said[name] = _nullable(said[name])
+                said[name] = or_null(said[name], outside=["description"])
         names = [name for name in said if name in required or not self.dialect.optional_keys]
         return {"type": "object", "properties": said, "required": names, "additionalProperties": False}
 
@@ -191,8 +241,8 @@ class _Rewrite:
             self.names[ref], self.definitions[name] = name, None
             texts = self.texts
             try:
-                self.definitions[name] = self.say(self.references.target(ref))
-            except (Unsayable, Recursive) as error:
+                self.definitions[name] = self.say(self.target(ref))
+            except (Unsupported, Recursive) as error:
                 self.definitions[name] = error
             self.texts_in[ref] = self.texts > texts
         self.texts += self.texts_in.get(ref, False)
@@ -212,7 +262,7 @@ class _Rewrite:
                 if "$ref" in node and name not in used:
                     definition = self.definitions[name]
                     if not isinstance(definition, dict):  # it failed after a part of it had referred to it
-                        raise Unsayable(f"its recursive definition {name!r} takes free-form JSON")
+                        raise Unsupported(f"its recursive definition {name!r} takes free-form JSON")
                     used[name] = definition
                     waiting.append(definition)
         return used
@@ -235,8 +285,8 @@ class _Rewrite:
         lines = {}
         for ref in self.quoted:  # grows as definitions mention others
             if ref not in lines:
-                target = self.references.target(ref)
-                lines[ref] = f"{ref} is {self.quote(_meaningful(target) if target else target)}"
+                target = self.target(ref)
+                lines[ref] = ref + _DEFINED_AS + self.quote(_meaningful(target) if target else target)
         if lines:
             strict["description"] = _join([strict.get("description", ""), *lines.values()])
 
@@ -262,16 +312,8 @@ def _needs_other_keys(properties: Json, rest: Json, root: bool) -> bool:
 
 def _any_of(branches: list[Json]) -> Json:
     if not branches:
-        raise Unsayable
-    return branches[0] if len(branches) == 1 else {"anyOf": branches}
-
-
-def _nullable(strict: Json) -> Json:
-    description = {"description": strict.pop("description")} if "description" in strict else {}
-    branches = strict.get("anyOf", [strict])
-    if not any(branch.get("type") == "null" for branch in branches):
-        branches = [*branches, {"type": "null"}]
-    return _any_of(branches) | description
+        raise Unsupported
+    return any_of(branches)
 
 
 def _join(words: list[str]) -> str:

@@ -30,12 +30,12 @@ class Rules(NamedTuple):
         if not self.not_at_root.isdisjoint(parameters):
             keyword = min(self.not_at_root.intersection(parameters))
             message = f"Tool '{tool}' has '{keyword}' at the top of its schema, which {format!r} rejects."
-            found.append(Problem(message, "Put that part of the schema under a parameter."))
+            found.append(Problem(message, "Put that part of the schema under a parameter.", tool))
         if self.parameter_name:
             for name in parameters.get("properties", ()):
                 if not re.fullmatch(self.parameter_name, name):
                     message = f"Parameter {name!r} in tool '{tool}' has a name that {format!r} rejects."
-                    found.append(Problem(message, f"Use a name that matches {self.parameter_name}."))
+                    found.append(Problem(message, f"Use a name that matches {self.parameter_name}.", tool))
         return found
 
 

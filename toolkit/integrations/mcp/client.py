@@ -12,14 +12,13 @@ from mcp.client import Transport
 from mcp.server import MCPServer, Server
 
 from toolkit.context import ToolContext
-from toolkit.define.names import fit_names
 from toolkit.errors import OutcomeUnknown, ToolError
-from toolkit.execution.waiters import AWAITING
-from toolkit.execution.work import Work
-from toolkit.execution.workers import in_thread
+from toolkit.execution.backends import Awaiting
+from toolkit.execution.concurrency import Work, in_thread
 from toolkit.integrations.mcp.content import read_result
 from toolkit.integrations.mcp.listing import Listing
 from toolkit.integrations.mcp.transports import with_transport
+from toolkit.names import fit_names
 from toolkit.registry import ToolRegistry
 from toolkit.tool import ToolOptions, remote_tool
 
@@ -69,7 +68,7 @@ class Connection:
     async def __aenter__(self) -> ToolRegistry:
         self._start()
         try:
-            await AWAITING.wait(self._opened)
+            await Awaiting().wait(self._opened)
             return self._registry()
         except BaseException:
             await self.__aexit__()
@@ -79,12 +78,12 @@ class Connection:
         self._stop().wait()
 
     async def __aexit__(self, *_: object) -> None:
-        await AWAITING.wait(self._stop())
+        await Awaiting().wait(self._stop())
 
     def _start(self) -> None:
         if self._thread:
             raise RuntimeError("A connection opens only once. Call connect() again.")
-        self._thread = in_thread(asyncio.run, self._run())
+        self._thread = in_thread(lambda: asyncio.run(self._run()))
 
     def _stop(self) -> Work:
         assert self._thread
@@ -94,7 +93,7 @@ class Connection:
         return self._thread
 
     def _registry(self) -> ToolRegistry:
-        self._opened.outcome()
+        self._opened.result()
         registry, tools, problems = ToolRegistry(), self._listing.tools, self._listing.problems
         for name, tool in zip(
             fit_names([self._prefix + name for name in tools]), tools.values(), strict=True
@@ -108,7 +107,6 @@ class Connection:
             except ValueError as error:
                 problems.append(f"The MCP tool {tool.name!r} is left out: {error}")
             else:
-                made.runner.local = True  # the connection cannot travel to a pool
                 registry.register(made, **self._options)
         for problem in problems:
             warnings.warn(problem, stacklevel=3)
@@ -123,10 +121,11 @@ class Connection:
                 raise ToolError("The connection to the server has been closed, so the call did not run.")
             call = self._client.call_tool(name, arguments, progress_callback=report)
             reply = asyncio.run_coroutine_threadsafe(call, self._loop)
+        backend = Awaiting()
         try:
             result = await asyncio.wrap_future(reply)
         except (Exception, asyncio.CancelledError) as error:
-            if AWAITING.is_interrupt(error):
+            if backend.is_interrupt(error):
                 raise
             if isinstance(error, MCPError) and error.code in _REFUSALS:
                 raise ToolError(error.message) from error
@@ -139,7 +138,7 @@ class Connection:
 
     async def _run(self) -> None:
         holder = asyncio.create_task(self._hold())
-        await AWAITING.wait(self._closing)
+        await Awaiting().wait(self._closing)
         if not self._opened.done:
             holder.cancel()
         await holder
@@ -152,7 +151,7 @@ class Connection:
                 limit.reschedule(None)
                 self._loop = asyncio.get_running_loop()
                 self._opened.end()
-                await AWAITING.wait(self._closing)
+                await Awaiting().wait(self._closing)
         except BaseException as error:  # once it is open, each call tells of its own failure
             if not self._opened.done:
                 self._opened.end(error=self._explain(error))

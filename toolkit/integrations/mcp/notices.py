@@ -10,9 +10,8 @@ from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ServerEvent, ToolsListChanged
 
-from toolkit.context import ToolContext
-from toolkit.execution.job import OnProgress
-from toolkit.execution.rendering import clip
+from toolkit.context import OnProgress, ToolContext
+from toolkit.execution.truncate import clip
 from toolkit.registry import ToolRegistry
 
 _SETTLE_SECONDS = 0.02  # a burst of registrations makes one notice

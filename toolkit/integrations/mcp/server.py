@@ -11,7 +11,8 @@ from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.subscriptions import ListenHandler
 
 from toolkit.errors import ApprovalRequired, InvalidApproval, UnknownToolError
-from toolkit.execution.executor import Approvals, ToolExecutor
+from toolkit.execution.approvals import Approvals
+from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.mcp import approvals
 from toolkit.integrations.mcp.notices import ListChanges, Progress
 from toolkit.messages import ToolResult
@@ -50,7 +51,7 @@ class _ToolServer(Server[asyncio.Semaphore]):
             on_call_tool=self._call,
             on_subscriptions_listen=ListenHandler(changes),
             # Or the SDK would list every tool for each call over HTTP.
-            get_tool_input_schema=lambda name: registry[name].contract.schema if name in registry else None,
+            get_tool_input_schema=lambda name: registry[name].validator.schema if name in registry else None,
         )
         self.add_notification_handler("notifications/initialized", types.NotificationParams, changes.announce)
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-from toolkit.define.names import fit_names
 from toolkit.errors import needs_extra
+from toolkit.names import fit_names
 from toolkit.registry import ToolRegistry
 from toolkit.tool import Question, remote_tool
 
@@ -61,6 +61,7 @@ def load(
                 operation.description,
                 parameters,
                 Caller(client, operation).function,
+                null_clears=operation.method == "PATCH",
                 tags=operation.tags,
                 requires_approval=operation.changes_things and requires_approval,
             )
@@ -69,7 +70,5 @@ def load(
             message = f"Operation {operation.id!r} ({operation.label!r}) is not offered: {reason}"
             warnings.warn(message, SkippedOperation, stacklevel=2)
         else:
-            tool.runner.local = True  # the client cannot travel to a pool
-            tool.contract.null_clears = operation.method == "PATCH"
             registry.register(tool)
     return registry

@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from contextlib import aclosing, closing, contextmanager, suppress
 from decimal import Decimal
 from importlib import import_module
-from typing import Any, cast
+from typing import Any
 from urllib.parse import quote, quote_plus
 
-from toolkit.arguments.parsing import Number
-from toolkit.context import ToolContext
-from toolkit.define.targets import is_async
+from toolkit.define.invoke import is_async
 from toolkit.errors import OutcomeUnknown, ToolError
-from toolkit.execution.job import Job
-from toolkit.execution.rendering import clip
+from toolkit.execution.truncate import clip
 from toolkit.integrations.openapi.operations import Operation
 from toolkit.messages import Image
 
@@ -37,8 +34,8 @@ class Caller:
         self._httpx = import_module(type(client.base_url).__module__.partition(".")[0])
         self.function = self._acall if is_async(client.send) else self._call
 
-    def _call(self, _: object, ctx: ToolContext[Any]) -> Any:
-        with self._exchange(ctx) as exchange:
+    def _call(self, arguments: dict[str, Any]) -> Any:
+        with self._exchange(arguments) as exchange:
             while exchange.request:
                 response = self._client.send(exchange.request, stream=True, follow_redirects=False)
                 with closing(response):
@@ -48,8 +45,8 @@ class Caller:
                             break
         return self._result(exchange)
 
-    async def _acall(self, _: object, ctx: ToolContext[Any]) -> Any:
-        with self._exchange(ctx) as exchange:
+    async def _acall(self, arguments: dict[str, Any]) -> Any:
+        with self._exchange(arguments) as exchange:
             while exchange.request:
                 response = await self._client.send(exchange.request, stream=True, follow_redirects=False)
                 async with aclosing(response):
@@ -60,10 +57,9 @@ class Caller:
         return self._result(exchange)
 
     @contextmanager
-    def _exchange(self, ctx: ToolContext[Any]) -> Iterator["_Exchange"]:
+    def _exchange(self, arguments: dict[str, Any]) -> Iterator["_Exchange"]:
         """Only the type of httpx's errors is told, since their text may hold the address."""
         httpx = self._httpx
-        arguments = json.loads(cast(Job, ctx).text, parse_float=_as_sent)
         try:
             exchange = _Exchange(self._operation.request(self._client, arguments))
         except httpx.InvalidURL:
@@ -159,11 +155,6 @@ class _Exchange:
 
 def _looks_secret(name: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(name) or (_MAYBE_SECRET_NAME.search(name) and not _WORD.fullmatch(value)))
-
-
-def _as_sent(text: str) -> float:
-    number = _exact(text)
-    return Number(text) if isinstance(number, Decimal) else number
 
 
 def _exact(text: str) -> float | Decimal:

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolkit.define.contract import Schema
-from toolkit.define.foreign.documents import MAX_LEVELS
-from toolkit.define.outline import BY_NAME, FOR_ITSELF, FOR_MEMBERS, Outline, under
 from toolkit.integrations.openapi.files import read_file
+from toolkit.schema.loading import MAX_LEVELS
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema, or_null
+from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, under
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _SUBSCHEMAS = (*FOR_ITSELF, *FOR_MEMBERS)
@@ -37,7 +38,7 @@ class Document:
         if not version:
             raise ValueError("This is no OpenAPI 3.0 or 3.1 document: its 'openapi' field does not say so.")
         self._is_old = version[1] == "0"
-        self._outline = Outline(self.root)
+        self._resolver = RefResolver(self.root)
         self._converted: dict[tuple[int, frozenset[str]], Schema] = {}
         self._names: dict[int, str] = {}
         self._targets: dict[str, Any] = {}
@@ -85,7 +86,7 @@ class Document:
         return self._convert(self._targets[reference])
 
     def _target(self, node: Schema) -> Any:
-        if (target := self._outline.target(node)) is None:
+        if (target := self._resolver.target(node)) is None:
             raise ValueError(f"{node['$ref']!r} is not in the document, and nothing outside it is read.")
         return target
 
@@ -134,34 +135,19 @@ class Document:
         for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
             if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
                 schema[exclusive] = schema.pop(bound)
-        return _or_null(schema) if node.get("nullable") is True else schema
+        if node.get("nullable") is True:
+            return or_null(schema, outside=["description", "default"], type_list=True)
+        return schema
 
     def _read_only(self, node: Schema) -> frozenset[str]:
         """Name the properties that a request leaves out, even where they are `required`."""
         return frozenset(
             name
-            for part in self._joined(node)
+            for part in self._resolver.all_of(node)
             for name, member in get(part, "properties", dict[str, Any]()).items()
-            if any(each.get("readOnly") is True for each in self._joined(member))
+            if any(each.get("readOnly") is True for each in self._resolver.all_of(member))
         )
-
-    def _joined(self, node: Any) -> list[Schema]:
-        found = {id(node): node} if isinstance(node, dict) else {}
-        parts = list(found.values())
-        for part in parts:
-            for each in self._outline.beside(part, ["allOf"]):
-                if id(each) not in found:
-                    found[id(each)] = each
-                    parts.append(each)
-        return parts
 
 
 def _as_object(schema: Any) -> Schema:
     return schema if isinstance(schema, dict) else {"allOf": [schema]}
-
-
-def _or_null(schema: Schema) -> Schema:
-    if isinstance(schema.get("type"), str) and schema.keys().isdisjoint(("enum", "$ref", *FOR_ITSELF)):
-        return schema | {"type": [schema["type"], "null"]}
-    notes: Schema = {key: schema.pop(key) for key in ("description", "default") if key in schema}
-    return {"anyOf": [schema, {"type": "null"}], **notes}

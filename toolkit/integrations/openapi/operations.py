@@ -5,12 +5,12 @@ from collections import Counter
 from typing import Any
 from urllib.parse import unquote
 
-from toolkit.arguments.parsing import exact_json
-from toolkit.define.contract import Schema
 from toolkit.errors import ToolError
 from toolkit.integrations.openapi.document import Document, get
 from toolkit.integrations.openapi.styles import STYLES, Parameter
 from toolkit.providers.anthropic import PARAMETER_NAME
+from toolkit.schema.types import Schema
+from toolkit.validation.parse import exact_json
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _FIT = re.compile(PARAMETER_NAME)  # Anthropic rejects a parameter named `$top` or `page[size]`

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from toolkit.arguments.parsing import exact_json
 from toolkit.errors import ToolError
+from toolkit.validation.parse import exact_json
 
 # The first style of each location is its default.
 STYLES = {

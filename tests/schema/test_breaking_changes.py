@@ -1,0 +1,128 @@
+import random
+from copy import deepcopy
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from toolkit.schema.breaking_changes import breaking_changes
+from toolkit.schema.walk import subschemas
+
+SCALARS = [None, True, False, -1, 0, 1, 1.0, 1.5, 2, 3, 4, "", "a", "b", "ab", "abc"]
+TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
+KEYS = ["a", "b", "ab", "title"]
+
+
+def some_value(rng, depth=2):
+    kind = rng.randrange(4) if depth else 0
+    if kind == 2:
+        return [some_value(rng, depth - 1) for _ in range(rng.randrange(4))]
+    if kind == 3:
+        return {key: some_value(rng, depth - 1) for key in rng.sample(KEYS, rng.randrange(4))}
+    return rng.choice(SCALARS)
+
+
+def some_keyword(rng, depth):
+    def beside():
+        return some_schema(rng, depth - 1)
+
+    def below():  # a reference here cannot loop without going into the value
+        return {"$ref": "#/$defs/T"} if rng.random() < 0.2 else beside()
+
+    makers = {
+        "type": lambda: rng.sample(TYPES, rng.randint(1, 3)),
+        "enum": lambda: [some_value(rng, 1) for _ in range(rng.randint(1, 3))],
+        "const": lambda: some_value(rng, 1),
+        "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf": lambda: rng.choice([1, 1.5, 2, 4]),
+        "minLength maxLength minItems maxItems minProperties maxProperties": lambda: rng.randrange(3),
+        "pattern": lambda: rng.choice(["^a", "b"]),
+        "uniqueItems": lambda: rng.random() < 0.5,
+        "required": lambda: rng.sample(KEYS, rng.randrange(3)),
+    }
+    if depth > 0:
+        makers |= {
+            "properties": lambda: {key: below() for key in rng.sample(KEYS, 2)},
+            "patternProperties": lambda: {rng.choice(["^a", "b"]): below()},
+            "additionalProperties": below,
+            "items": below,
+            "prefixItems": lambda: [below() for _ in range(rng.randint(1, 2))],
+            "contains propertyNames unevaluatedProperties unevaluatedItems": below,
+            "anyOf oneOf": lambda: [beside(), beside()],
+            "allOf": lambda: [beside(), beside()],
+            "not if then else": beside,
+        }
+    names = rng.choice(list(makers))
+    return {rng.choice(names.split()): makers[names]()}
+
+
+def some_schema(rng, depth):
+    if rng.random() < 0.15:
+        return rng.random() < 0.5
+    return {key: value for _ in range(rng.randint(1, 3)) for key, value in some_keyword(rng, depth).items()}
+
+
+def edited(rng, schema):
+    schema = deepcopy(schema)
+    for _ in range(rng.randint(1, 2)):
+        node = rng.choice(list(subschemas(schema["$defs"]["T"])))
+        if node and rng.random() < 0.5:
+            del node[rng.choice(list(node))]
+        if rng.random() < 0.7 and "$ref" not in node:
+            node |= some_keyword(rng, 1)
+    return schema
+
+
+def around(schema):
+    return {"type": "object", "properties": {"x": {"$ref": "#/$defs/T"}}, "$defs": {"T": schema}}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_is_called_harmless_refuses_no_value_that_was_valid(seed):
+    rng = random.Random(seed)
+    values = [{"x": value} for value in [*SCALARS, *(some_value(rng) for _ in range(100))]]
+    proved = 0
+    for _ in range(200):
+        first = around(some_keyword(rng, 2) | some_keyword(rng, 2) | some_keyword(rng, 2))
+        second = edited(rng, first)
+        for old, new in ((first, second), (second, first)):
+            if old != new and not breaking_changes(old, new):
+                proved += 1
+                before, now = Draft202012Validator(old), Draft202012Validator(new)
+                lost = [value for value in values if not now.is_valid(value) and before.is_valid(value)]
+                assert not lost, (old, new)
+    assert proved > 100  # calling everything breaking would be no proof
+
+
+def tagged(tag, **fields):
+    return {"type": "object", "properties": {"kind": {"const": tag}, **fields}, "required": ["kind"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_safe"),
+    [
+        ({"const": 1}, {"const": True}, False),
+        ({"const": [1]}, {"enum": [[1.0], 2]}, True),
+        ({"type": "boolean"}, {"enum": [True, False]}, True),
+        ({"type": "integer", "exclusiveMinimum": 0}, {"minimum": 1}, True),
+        ({"type": "number", "exclusiveMinimum": 0}, {"minimum": 1}, False),
+        ({"type": ["string", "null"]}, {"anyOf": [{"type": "null"}, {"type": "string"}]}, True),
+        ({"pattern": "^a+$"}, {"pattern": "^a*$"}, False),
+        ({"type": "object"}, {"type": "object", "properties": {"a": {"type": "string"}}}, False),
+        ({"oneOf": [tagged("a")]}, {"oneOf": [tagged("a"), tagged("b")]}, True),
+        ({"oneOf": [{"type": "integer"}]}, {"oneOf": [{"type": "integer"}, {"type": "number"}]}, False),
+        ({"not": {"const": 1, "description": "Old."}}, {"not": {"const": 1, "description": "New."}}, True),
+        ({"minimum": 1}, {"minimum": 1, "exclusiveMinimum": True}, False),
+        ({"minimum": 1}, {"$dynamicRef": "#a"}, False),
+    ],
+)
+def test_verdicts(old, new, is_safe):
+    assert (not breaking_changes(around(old), around(new))) == is_safe
+
+
+def test_draft_7_ignores_what_is_beside_a_reference():
+    def schema(beside, definition):
+        root = around(definition) | {"$schema": "http://json-schema.org/draft-07/schema#"}
+        root["properties"]["x"] |= beside
+        return root
+
+    assert breaking_changes(schema({"type": "string"}, {}), schema({}, {"type": "string"}))
+    assert not breaking_changes(schema({}, {"type": "string"}), schema({}, {}))

@@ -1,1 +1,0 @@
-"""Tools whose parameters are given as data: a JSON Schema, or an example."""

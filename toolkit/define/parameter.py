@@ -1,0 +1,129 @@
+"""One parameter that the model fills: its type, its name in JSON and its default."""
+
+import sys
+from copy import deepcopy
+from dataclasses import fields
+from inspect import Parameter
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, get_args, get_origin
+
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+from toolkit.define.hints import UnsupportedType
+from toolkit.define.type_schema import TypeSchema, type_schema
+from toolkit.schema.types import SCALARS
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
+_INJECTORS = ("fastapi.", "fastmcp.", "uncalled_for.", "docket.")  # FastMCP borrows from the last two
+_KEPT_SETTINGS = ("discriminator", "examples", "json_schema_extra")
+
+
+class ToolParameter(NamedTuple):
+    name: str
+    key: str  # its name in JSON
+    hint: Any
+    type: TypeSchema
+    default: dict[str, Any]  # the settings of pydantic's `default` schema; empty where it is required
+    description: str
+
+
+class UsesDepends(Exception):
+    """The `Depends` of FastAPI or FastMCP. Taken for a default, it would let the model set the value."""
+
+
+def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolParameter:
+    """Raise `UnsupportedType`, `UsesDepends` or one of pydantic's errors where the hint cannot be offered."""
+    key: Any = parameter.name
+    written = parameter.default
+    default: dict[str, Any] = {}
+    validates = False
+    if written is not Parameter.empty and written is not ...:
+        if type(written) not in SCALARS and (is_field(written) or _is_depends(written)):
+            hint = Annotated[hint, written]
+        else:
+            default = _fresh(written)
+    if not isinstance(hint, type) and get_origin(hint) is Annotated:
+        hint, settings = _split(hint)
+        declared: dict[str, Any] = {}
+        for each in settings:
+            key = each.validation_alias or key
+            declared = _default(each) or declared
+            validates = validates or bool(each.validate_default)
+        default = default or declared
+        if not isinstance(key, str):
+            raise UnsupportedType("its alias must be one plain name")
+    schema = type_schema(hint)
+    if validates and default:
+        default = _validated(default, schema)
+    return ToolParameter(parameter.name, key, hint, schema, default, description)
+
+
+def is_any(schema: TypeSchema) -> bool:
+    core: Any = schema.core
+    while core["type"] == "nullable":
+        core = core["schema"]
+    return bool(
+        core["type"] == "any" and not core.get("metadata", {}).get("pydantic_js_annotation_functions")
+    )
+
+
+def is_field(value: object) -> TypeGuard["FieldInfo"]:
+    """Recognize pydantic's `Field` without importing pydantic."""
+    return isinstance(value, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
+
+
+def _is_depends(value: object) -> bool:
+    return any(
+        base.__name__ in ("Depends", "_Depends") and base.__module__.startswith(_INJECTORS)
+        for base in type(value).__mro__
+    )
+
+
+def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
+    """Keep only each `Field`'s constraints in the hint, so that equal hints share a cache entry."""
+    hint, *metadata = get_args(hint)
+    constraints = []
+    for each in metadata:
+        if is_field(each):
+            constraints += each.metadata
+            if kept := {name: getattr(each, name) for name in _KEPT_SETTINGS if getattr(each, name)}:
+                import pydantic
+
+                constraints.append(pydantic.Field(**kept))
+        elif _is_depends(each):
+            raise UsesDepends
+        else:
+            constraints.append(each)
+    settings = [each for each in metadata if is_field(each)]
+    return (Annotated[hint, *constraints] if constraints else hint), settings
+
+
+def _default(settings: "FieldInfo") -> dict[str, Any]:
+    if settings.default_factory:
+        takes_data = settings.default_factory_takes_validated_data
+        return {"default_factory": settings.default_factory, "default_factory_takes_data": takes_data}
+    return {} if settings.is_required() else _fresh(settings.default)
+
+
+def _fresh(value: Any) -> dict[str, Any]:
+    """Give each call its own copy of a default that can change. pydantic copies what it cannot hash."""
+    if type(value) is MappingProxyType:
+        value = dict(value)  # a proxy cannot be copied
+    elif (options := getattr(value, "__dataclass_params__", None)) and not options.frozen:
+        # One with no fields is a sentinel, which the tool may compare with `is`.
+        return {"default": value, "default_factory": lambda: deepcopy(value) if fields(value) else value}
+    return {"default": value}
+
+
+def _validated(default: dict[str, Any], schema: TypeSchema) -> dict[str, Any]:
+    """pydantic's own `validate_default` would hold a Python value to the rules of strict JSON."""
+    validate = SchemaValidator(core_schema.definitions_schema(schema.core, [*schema.core_definitions]))
+    make = default.get("default_factory") or (lambda: deepcopy(default["default"]))
+    if "default" in default:
+        try:
+            validate.validate_python(make())
+        except ValidationError as error:
+            raise UnsupportedType(f"its default is not valid: {error.errors()[0]['msg']}") from None
+    return default | {"default_factory": lambda *data: validate.validate_python(make(*data))}

@@ -1,0 +1,392 @@
+"""Asks pydantic for a type hint's JSON Schema, then corrects it and makes it cheap to send."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple, get_origin
+from weakref import proxy
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticOmit, to_json
+
+from toolkit.define.docstrings import own_docstring, read_attributes
+from toolkit.define.hints import UnsupportedType, backport_typed_dicts, map_types
+from toolkit.schema.defaults import can_show
+from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, or_null
+from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, subschemas
+
+MAX_PARTS = 20_000
+_REF = "#/$defs/"
+_PATHS_AND_IDS = r"[^.\[\],]*\.|:[^\[\],]*"  # in a core reference, such as "shop.Box:94[int]"
+_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLDS_ONE = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}.difference(_HOLDS_LIST, BY_NAME)
+# pydantic leaves a constraint under its own name where it follows a union or a validator.
+_RENAMED = {
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+    "oneOf": "anyOf",
+}
+_DROPPED = ("title", "discriminator")
+_SPECIAL = {"$ref", "default", "description", *_DROPPED, *_HOLDS_ONE, *_HOLDS_LIST, *BY_NAME, *_RENAMED}
+_FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
+_NO_HOOKS = {_FIXED_KEYWORDS}
+
+
+class GeneratedSchema(NamedTuple):
+    core: Any  # pydantic's core schema
+    schema: Schema
+    definitions: dict[str, Schema]  # of recursive types
+    parts: list[Schema]  # the schema, its definitions, and all the schemas within them
+    features: set[str]
+
+
+def generate(hint: Any, suffix: str) -> GeneratedSchema:
+    """The names of the definitions end in `suffix`."""
+    generator = _Generator()
+    try:
+        core = _core_schema(hint)
+        inliner = _Inliner(generator, suffix)
+        schema = inliner.run(core)
+    except PydanticUserError as error:
+        raise UnsupportedType(str(error)) from None
+    except PydanticOmit:
+        raise UnsupportedType("it is left out of JSON Schema") from None
+    features = generator.features
+    if "tuple" in features and "*tuple[" in repr(hint):
+        raise UnsupportedType("pydantic takes a starred tuple for a nested one")
+    if "generator" in features and (eager := map_types(hint, _as_list)) != hint:
+        return generate(eager, suffix)
+    if not inliner.definitions:
+        features.discard("untagged-classes")  # such a union is slow only where it is recursive
+    return GeneratedSchema(core, schema, inliner.definitions, inliner.parts, features)
+
+
+def _core_schema(hint: Any) -> Any:
+    if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
+        return vars(hint)["__pydantic_core_schema__"]
+    try:
+        adapter = TypeAdapter(hint)
+    except PydanticUserError as error:
+        if error.code != "typed-dict-version":
+            raise
+        copies: dict[Any, Any] = {}
+        backported = backport_typed_dicts(hint, copies)
+        if not copies:
+            raise UnsupportedType(
+                "in a dataclass, Python 3.11 needs TypedDict from typing_extensions"
+            ) from None
+        return _core_schema(backported)
+    adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
+    return adapter.core_schema
+
+
+def _as_list(hint: Any) -> Any:
+    """pydantic would check an `Iterable`'s items only as `run` reads them, and allow one reading."""
+    return list if Iterable in (hint, get_origin(hint)) else hint
+
+
+@cache
+def _method_for(kind: str) -> str:
+    return kind.replace("-", "_") + "_schema"
+
+
+class _Methods(dict[str, Any]):
+    """Finds a generator's method for a kind of schema on demand. Listing all would cost more than a hint."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = proxy(generator)
+
+    def __missing__(self, kind: str) -> Any:
+        return getattr(self._generator, _method_for(kind))
+
+
+class _Generator(GenerateJsonSchema):
+    """pydantic's generator, corrected where it would promise what the validator does not accept.
+
+    Attributes:
+        features: The kinds of core schema that it has met, and the settings that loosen their validation.
+    """
+
+    mode = "validation"  # a model may ask to show its output's schema, which is not what it accepts
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features: set[str] = set()
+
+    def build_schema_type_to_method(self) -> Any:
+        return _Methods(self)
+
+    def generate_inner(self, schema: Any) -> Schema:
+        kind = schema["type"]
+        self.features.add(kind)
+        if schema.get("validate_default") or (
+            "config" in schema and schema["config"].get("validate_default")
+        ):
+            self.features.add("validated-default")
+        metadata = schema.get("metadata") or {}
+        if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
+            return super().generate_inner(schema)
+        # There is no hook to call and no definition to keep, which is most of the work of pydantic's method.
+        result: Schema = getattr(self, _method_for(kind))(schema)
+        return result | keywords if (keywords := metadata.get(_FIXED_KEYWORDS)) else result
+
+    def nullable_schema(self, schema: Any) -> Schema:
+        return or_null(self.generate_inner(schema["schema"]))
+
+    def get_defs_ref(self, core_mode_ref: Any) -> Any:
+        """Keep the core reference, which is unique. Most definitions are inlined, and never need a name."""
+        return core_mode_ref[0]
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def field_is_present(self, field: Any) -> bool:
+        return field.get("init", True) and super().field_is_present(field)
+
+    def encode_default(self, dft: Any) -> Any:
+        """pydantic would build an adapter even for None."""
+        return dft if type(dft) in SCALARS else super().encode_default(dft)
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """A default that JSON cannot show is left out, and still applies."""
+
+    def is_subclass_schema(self, schema: Any) -> Schema:
+        raise UnsupportedType("a class is no JSON value")
+
+    def literal_schema(self, schema: Any) -> Schema:
+        _check_choices(schema["expected"])
+        return super().literal_schema(schema)
+
+    def enum_schema(self, schema: Any) -> Schema:
+        _check_choices(member.value for member in schema["members"])
+        return super().enum_schema(schema)
+
+    def union_schema(self, schema: Any) -> Schema:
+        result = super().union_schema(schema)
+        if sum("$ref" in branch for branch in result.get("anyOf", ())) > 1:
+            self.features.add("untagged-classes")
+        return result
+
+    def set_schema(self, schema: Any) -> Schema:
+        items = schema.get("items_schema", {})
+        if (
+            items.get("type") in ("list", "dict", "set", "typed-dict")
+            or not items.get("cls", object).__hash__
+        ):
+            raise UnsupportedType("a set's items must be hashable")
+        return super().set_schema(schema)
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        number = next(each for each in super().decimal_schema(schema)["anyOf"] if each["type"] == "number")
+        return {"anyOf": [number, {"type": "string", "pattern": DECIMAL_TEXT}]}
+
+    def dict_schema(self, schema: Any) -> Schema:
+        keys = self.generate_inner(schema.get("keys_schema", {"type": "str"}))
+        if "enum" in keys and keys.get("type") != "string":
+            raise UnsupportedType("a Literal that is a dict's key must hold strings")
+        values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
+        result = {"type": "object", "propertyNames": keys, "additionalProperties": values}
+        self.update_with_validations(result, schema, self.ValidationsMapping.object)
+        return result
+
+    def model_schema(self, schema: Any) -> Schema:
+        schema["cls"].model_rebuild(raise_errors=False)  # one with forward references could not be returned
+        if schema.get("custom_init"):
+            self.features.add("custom-init")
+        return self._describe_class(super().model_schema(schema), schema)
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        return self._describe_class(super().dataclass_schema(schema), schema)
+
+    def typed_dict_schema(self, schema: Any) -> Schema:
+        return self._describe_class(super().typed_dict_schema(schema), schema)
+
+    def named_tuple_schema(self, schema: Any) -> Schema:
+        return _name_places(super().named_tuple_schema(schema), schema["cls"])
+
+    def call_schema(self, schema: Any) -> Schema:
+        """This is a named tuple's schema in earlier versions of pydantic."""
+        return _name_places(super().call_schema(schema), schema["function"])
+
+    def _describe_class(self, result: Schema, schema: Any) -> Schema:
+        """Close a class's object to unknown keys, and describe it and its fields from its docstrings."""
+        if schema.get("root_model") or "properties" not in result or "cls" not in schema:
+            return result
+        if result.setdefault("additionalProperties", False) is not False:
+            self.features.add("extra-allowed")
+        cls, keys = schema["cls"], _keys(schema)
+        if len(keys) > len(result["properties"]):
+            self.features.add("hidden-field")
+        for base in _class_and_bases(cls):
+            docstring = read_attributes(text, keys, base.__name__) if (text := own_docstring(base)) else None
+            for name, description in docstring.entries.items() if docstring else ():
+                if description and keys.get(name) in result["properties"]:
+                    result["properties"][keys[name]].setdefault("description", description)
+            if base is cls:
+                result["description"] = docstring.prose if docstring else ""
+        return result
+
+
+def _name_places(result: Schema, cls: Any) -> Schema:
+    """A named tuple is an array, whose order a model could only guess."""
+    names = getattr(cls, "_fields", ())
+    entries = read_attributes(text, names, cls.__name__).entries if (text := own_docstring(cls)) else {}
+    for name, item in zip(names, result.get("prefixItems", ()), strict=False):
+        description = item.get("description") or entries.get(name)
+        item["description"] = f"{name}: {description}" if description else name
+    return result
+
+
+def _check_choices(choices: Iterable[object]) -> None:
+    if not all(isinstance(choice, str | int | float | None) for choice in choices):
+        raise UnsupportedType("each choice must be a string, a number, a boolean or None, as a StrEnum's are")
+
+
+def _class_and_bases(cls: type) -> list[type]:
+    """List a class and the bases that give it fields. A TypedDict's are not in its `__mro__`."""
+    bases = getattr(cls, "__orig_bases__", ()) if issubclass(cls, dict) else cls.__bases__
+    own = [
+        base
+        for base in (get_origin(each) or each for each in bases)
+        if isinstance(base, type)
+        and base is not object
+        and base.__module__ not in ("pydantic.main", "typing")
+    ]
+    return [cls, *(ancestor for base in own for ancestor in _class_and_bases(base))]
+
+
+def _keys(schema: Any) -> dict[str, str]:
+    """Map each field's name to its key in JSON."""
+    while schema["type"] not in ("model-fields", "dataclass-args", "typed-dict") and "schema" in schema:
+        schema = schema["schema"]
+    fields = schema.get("fields", {})
+    keys = {}
+    for name, field in (
+        fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields)
+    ):
+        alias = field.get("validation_alias", name)
+        if not isinstance(alias, str):
+            alias = next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), None)
+        if alias is None:
+            raise UnsupportedType(f"a schema cannot show the AliasPath of field '{name}'")
+        keys[name] = alias
+    return keys
+
+
+class _Inliner:
+    """Inlines all definitions but the recursive ones, whose names get `suffix`, and drops titles."""
+
+    def __init__(self, generator: _Generator, suffix: str) -> None:
+        self.parts: list[Schema] = []
+        self.definitions: dict[str, Schema] = {}
+        self._generator = generator
+        self._suffix = suffix
+        self._names: dict[str, str] = {}
+        self._uses: dict[str, set[str]] = {}
+        self._tagged: list[tuple[str, str]] = []  # definitions that must require a tag, once they are made
+
+    def run(self, core: Any) -> Schema:
+        schema: Schema = self._inline(self._generator.generate_inner(core))
+        for name, tag in self._tagged:
+            self._require_tag(self.definitions[name], tag)
+        return schema
+
+    def _follow(self, reference: Any) -> Schema:
+        """Return a definition to put in a reference's place, or else the new reference."""
+        definition = self._definition(reference)
+        if not self._is_recursive(reference):
+            return self._inline(definition)  # type: ignore[no-any-return]
+        if reference not in self._names:
+            name = self._generator.normalize_name(re.sub(_PATHS_AND_IDS, "", reference.removeprefix(_REF)))
+            name += self._suffix
+            if name in self._names.values():  # another class has it
+                name += f"-{len(self._names)}"
+            self._names[reference] = name  # first, since the definition holds itself
+            self.definitions[name] = self._inline(definition)
+        return {"$ref": _REF + self._names[reference]}
+
+    def _definition(self, reference: Any) -> Schema:
+        if (definition := self._generator.get_schema_from_definitions(reference)) is None:
+            raise UnsupportedType(f"its schema refers to {reference!r}, which is not part of it")
+        return definition
+
+    def _is_recursive(self, reference: str) -> bool:
+        reached: set[str] = set()
+        edge = self._references(reference) if "definition-ref" in self._generator.features else set()
+        while edge := edge - reached:
+            reached |= edge
+            edge = {further for each in edge for further in self._references(each)}
+        return reference in reached
+
+    def _references(self, reference: str) -> set[str]:
+        if reference not in self._uses:
+            parts = subschemas(self._definition(reference))
+            self._uses[reference] = {part["$ref"] for part in parts if "$ref" in part}
+        return self._uses[reference]
+
+    def _inline(self, schema: Any) -> Any:
+        if not isinstance(schema, dict):
+            return schema
+        if len(self.parts) >= MAX_PARTS:
+            raise UnsupportedType(f"its schema would have more than {MAX_PARTS} parts")
+        result: Schema = {}
+        for written, value in schema.items():
+            if written not in _SPECIAL:
+                result[str(written)] = value
+                continue
+            keyword: str = _RENAMED.get(written) or written
+            if keyword == "$ref":
+                result = self._follow(value) | result
+            elif keyword in _HOLDS_ONE:
+                result[keyword] = self._inline(value)
+            elif keyword in _HOLDS_LIST:
+                result[keyword] = [self._inline(part) for part in value]
+            elif keyword in BY_NAME:
+                result[keyword] = {name: self._inline(part) for name, part in value.items()}
+            elif _says_something(written, value):
+                result[keyword] = value
+        if result.get("additionalProperties") == {}:
+            result["additionalProperties"] = True
+        if isinstance(tagging := schema.get("discriminator"), dict):
+            self._require_tag(result, tagging["propertyName"])
+        if "propertyNames" in result and (names := _as_keys(result.pop("propertyNames"))):
+            result["propertyNames"] = names
+            self.parts.append(names)
+        self.parts.append(result)
+        return result
+
+    def _require_tag(self, schema: Schema, tag: str) -> None:
+        """A tagged union needs its tag, even where the field has a default."""
+        for branch in schema.get("anyOf", ()):
+            self._require_tag(branch, tag)
+        if "$ref" in schema and (pair := (schema["$ref"].removeprefix(_REF), tag)) not in self._tagged:
+            self._tagged.append(pair)
+        if "properties" in schema and tag not in schema.get("required", ()):
+            schema["required"] = [tag, *schema.get("required", ())]
+
+
+def _says_something(keyword: str, value: Any) -> bool:
+    if keyword in _RENAMED:
+        return isinstance(value, int | float)
+    if keyword == "default":
+        return can_show(value)
+    return keyword not in _DROPPED and (keyword, value) != ("description", "")
+
+
+def _as_keys(schema: Schema) -> Schema:
+    """Describe a dict's keys as the strings that they are in JSON."""
+    kind = schema.get("type")
+    if kind == "string":
+        return {keyword: value for keyword, value in schema.items() if keyword != "type"}
+    if "enum" in schema or kind == "boolean":
+        choices = schema.get("enum", (True, False))
+        return {"enum": [each if isinstance(each, str) else to_json(each).decode() for each in choices]}
+    if kind in ("integer", "number"):
+        return {"pattern": INTEGER_TEXT if kind == "integer" else DECIMAL_TEXT}
+    if kind in ("array", "object"):
+        raise UnsupportedType("the keys of a JSON object are strings")
+    return {}

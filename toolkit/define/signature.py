@@ -1,0 +1,197 @@
+"""Reads a documented class or function, and names all that is wrong with it."""
+
+import inspect
+import sys
+from functools import partial
+from inspect import Parameter
+from typing import Any, NamedTuple
+
+from pydantic_core import SchemaError
+
+from toolkit.base import ToolBase
+from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
+from toolkit.define.hints import Namespace, is_context, parameters_of, signature_of
+from toolkit.define.invoke import KeywordInvoker, is_async
+from toolkit.define.parameter import ToolParameter, UsesDepends, is_any, read_parameter
+from toolkit.define.target import Target, owner_of
+from toolkit.errors import Problem
+
+_STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
+_DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
+_JSON_TYPES = (
+    "Use a type that pydantic reads from JSON. Pass anything else through __init__ or a ToolContext."
+)
+
+
+class Signature(NamedTuple):
+    """The parts of a tool. They are whole only where there are no `problems`."""
+
+    description: str
+    parameters: list[ToolParameter]
+    invoker: KeywordInvoker
+    problems: list[Problem]
+
+
+def parse_signature(target: Target, name: str) -> Signature:
+    reader = _Reader(target, name)
+    reader.read()
+    invoker = KeywordInvoker(
+        target.call,
+        instantiate=target.call is target.tool_class,
+        is_async=is_async(target.function),
+        contexts=tuple(reader.contexts),
+        positional=tuple(reader.positional),
+    )
+    return Signature(reader.description, reader.parameters, invoker, reader.problems)
+
+
+class _Reader:
+    def __init__(self, target: Target, name: str) -> None:
+        self.description = ""
+        self.parameters: list[ToolParameter] = []
+        self.contexts: list[str] = []  # the parameters that take the context
+        self.positional: list[str] = []  # the parameters that must be passed by position
+        self.problems: list[Problem] = []
+        self._target = target
+        self._name = name
+
+    def read(self) -> None:
+        target = self._target
+        if sys.flags.optimize >= 2 and not target.definition.__doc__:
+            self._refuse("has no docstring: python -OO has stripped the docstrings", "Run without -OO.")
+            return
+        summary = self._read_class(target.tool_class) if target.tool_class else ""
+        if callable(target.function):
+            self._read_function(summary)
+        else:
+            self._refuse("has no 'run' method", "Write 'def run(self, ...)' in the class.")
+
+    def _read_class(self, cls: type) -> str:
+        if not issubclass(cls, ToolBase):
+            self._refuse("is not a subclass of 'ToolBase'", f"Write 'class {cls.__name__}(ToolBase):'.")
+        if not (summary := clean_prose(own_docstring(cls))):
+            self._refuse("has no docstring of its own", "Say what the tool does in the class's docstring.")
+        return summary
+
+    def _read_function(self, summary: str) -> None:
+        target = self._target
+        try:
+            declared = parameters_of(target.function)
+            unfilled = parameters_of(target.call) if isinstance(target.call, partial) else declared
+        except (TypeError, ValueError) as error:
+            hint = "A method starts with 'self', and a partial binds only parameters that exist."
+            return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
+        parameters = (
+            [each for each in unfilled if each.name not in target.bound] if target.bound else unfilled
+        )
+
+        written = inspect.unwrap(getattr(target.function, "__func__", target.function))
+        namespace = Namespace(written, self._owner())
+        names = {each.name for each in declared}
+        docstring = read_docstring(self._docstring(inherit=bool(parameters)), names, self._name)
+        self.problems += docstring.problems
+        self.description = "\n\n".join(filter(None, (summary, docstring.prose)))
+        if not (self.description or target.tool_class):
+            self._refuse("has no description", "Start the docstring with what the tool does.")
+
+        for parameter in parameters:
+            self._read_parameter(parameter, namespace, docstring.entries.get(parameter.name, ""))
+        if len({each.key for each in self.parameters}) < len(self.parameters):
+            self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
+        self.positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
+        if _dispatches(target.function) and parameters[:1] == declared[:1]:
+            self.positional = self.positional or [each.name for each in parameters[:1]]
+        if hasattr(target.function, "__wrapped__") and not self.problems:
+            self._check_wrapper(declared)
+
+    def _owner(self) -> type | None:
+        """Find the class whose body has the method."""
+        function = self._target.function
+        holder = self._target.tool_class or getattr(function, "__self__", None)
+        name = "run" if self._target.tool_class else function.__name__
+        return owner_of(holder if isinstance(holder, type) else type(holder), name)
+
+    def _docstring(self, *, inherit: bool) -> str | None:
+        """An override of `run` that has no docstring keeps that of the method it overrides."""
+        text: str | None = self._target.function.__doc__
+        if text is None and inherit and self._target.tool_class:
+            runs = (vars(cls)["run"] for cls in self._target.tool_class.__mro__ if "run" in vars(cls))
+            return next((run.__doc__ for run in runs if run.__doc__), None)
+        return text
+
+    def _read_parameter(self, parameter: Parameter, namespace: Namespace, description: str) -> None:
+        name = parameter.name
+        if stars := _STARS.get(parameter.kind):
+            advice = "List each parameter. A decorator needs functools.wraps to show the signature."
+            return self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
+        if parameter.annotation is parameter.empty:
+            self._refuse_parameter(name, "has no type hint", f"Write '{name}: str', or whichever type it is.")
+        elif (hint := self._resolve(parameter, namespace)) is not None:
+            if is_context(hint):
+                return self.contexts.append(name)
+            self._offer(parameter, hint, description)
+        if not description:
+            advice = f"Under 'Args:' in the docstring, add '{name}: What it is for.'"
+            self._refuse_parameter(name, "is missing a description in the docstring", advice)
+
+    def _resolve(self, parameter: Parameter, namespace: Namespace) -> Any:
+        try:
+            return namespace.resolve(parameter.annotation)
+        except Exception as error:  # a hint is any expression
+            self._refuse_unresolved(parameter.name, error)
+            return None
+
+    def _offer(self, parameter: Parameter, hint: Any, description: str) -> None:
+        try:
+            offered = read_parameter(parameter, hint, description)
+        except UsesDepends:
+            advice = "Pass it through __init__, functools.partial or a ToolContext."
+            self._refuse_parameter(
+                parameter.name, "uses 'Depends', which only its own framework fills", advice
+            )
+        except NameError as error:
+            self._refuse_unresolved(parameter.name, error)
+        except (SchemaError, TypeError, ValueError, KeyError) as error:
+            reason = _first_line(error).partition(" Set `arbitrary_types_allowed")[0].rstrip(".")
+            self._refuse_parameter(
+                parameter.name, f"has a type that JSON cannot carry: {reason}", _JSON_TYPES
+            )
+        else:
+            if not is_any(offered.type):
+                return self.parameters.append(offered)
+            advice = "Name the type. For any JSON at all, use pydantic.JsonValue."
+            self._refuse_parameter(parameter.name, "is typed 'Any', which tells the model nothing", advice)
+
+    def _check_wrapper(self, parameters: list[Parameter]) -> None:
+        """`functools.wraps` shows the inner signature, but it is the wrapper that gets the arguments."""
+        function = self._target.function
+        if not inspect.isfunction(getattr(function, "__func__", function)):
+            return
+        positional = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
+        keywords = {each.name: each for each in parameters if each not in positional}
+        try:
+            signature_of(function, follow_wrapped=False).bind(*positional, **keywords)
+        except TypeError as error:
+            hint = "Give the wrapper '*args, **kwargs', or the same parameters."
+            self._refuse(f"has a wrapper that does not take its parameters: {error}", hint)
+
+    def _refuse(self, fault: str, hint: str) -> None:
+        self.problems.append(Problem(f"Tool '{self._name}' {fault}.", hint))
+
+    def _refuse_parameter(self, name: str, fault: str, hint: str) -> None:
+        self.problems.append(Problem(f"Parameter '{name}' in tool '{self._name}' {fault}.", hint))
+
+    def _refuse_unresolved(self, name: str, error: Exception) -> None:
+        self._refuse_parameter(
+            name, f"has a type hint that cannot be resolved: {_first_line(error)}", _DEFINE_IT
+        )
+
+
+def _dispatches(function: Any) -> bool:
+    """A `functools.singledispatch` function must get its first argument by position."""
+    return hasattr(function, "dispatch") and hasattr(function, "registry")
+
+
+def _first_line(error: Exception) -> str:
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[-1].strip() if isinstance(error, SchemaError) else lines[0]

@@ -1,0 +1,100 @@
+"""One call on its way through the executor."""
+
+from collections.abc import Mapping
+from copy import copy
+from functools import partial
+from typing import Any
+
+from toolkit.context import OnProgress, ToolContext
+from toolkit.execution.concurrency import Work
+from toolkit.messages import Arguments, ToolResult
+from toolkit.tool import Tool
+from toolkit.validation.arguments import read_arguments
+
+
+class CallState:
+    """What the executor knows of a call. Tools and hooks never see it: they get its `context`."""
+
+    tool: Tool | None = None
+    arguments: dict[str, Any] | None = None  # once they are valid
+    text = "{}"  # the JSON that they came from
+    error: BaseException | None = None  # why the tool must not run
+    is_denied = False  # it needed an approval, and did not get one
+    is_reserved = False  # it holds one of `max_calls`, and has not yet used it
+    work: Work | None = None  # where its tool runs, if not in place
+    echo: Mapping[str, Any] | None = None
+    _context: ToolContext[Any] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        raw_arguments: Arguments,
+        id: str | None,
+        data: object,
+        on_progress: OnProgress | None,
+    ) -> None:
+        self.name = name  # as the model wrote it
+        self.raw_arguments = raw_arguments
+        self.id = id
+        self.data = data
+        self.on_progress = on_progress
+        self.runs: list[Work | None] = []  # an item for each time that the tool has started, retries included
+
+    @property
+    def tool_name(self) -> str:
+        return self.tool.name if self.tool else self.name
+
+    @property
+    def runnable_tool(self) -> Tool | None:
+        """The tool, unless something keeps it from running."""
+        return self.tool if self.error is None else None
+
+    @property
+    def context(self) -> ToolContext[Any]:
+        """Made at its first use, since a plain call has none."""
+        if self._context is None:
+            self._context = ToolContext(
+                self.data,
+                call_id=self.id,
+                tool_name=self.tool_name,
+                tool=self.tool,
+                arguments=self.arguments,
+                raw_arguments=self.raw_arguments,
+                repaired_json=self.text,
+                on_progress=self.on_progress and partial(_report_progress, self.on_progress),
+            )
+        return self._context
+
+    def validate(self, tool: Tool, arguments: Arguments) -> None:
+        self.tool = tool
+        self.arguments, self.text = read_arguments(tool.name, tool.validator, arguments)
+
+    def cancel(self) -> None:
+        """Tell the tool that nobody waits for it."""
+        self.context.cancelled = True
+
+    def again(self) -> "CallState":
+        """Prepare another run. The last one may have changed its arguments, and may still be running."""
+        call = copy(self)
+        call.work, call.is_reserved = None, False
+        call.data, call._context = self.context.data, None
+        if tool := self.runnable_tool:
+            call.validate(tool, self.text)
+        return call
+
+    def failure(self, content: str, error: BaseException, value: Any = None) -> ToolResult:
+        return ToolResult(self.id, self.name, content, value, error=error, echo=self.echo)
+
+
+def _report_progress(on_progress: OnProgress, ctx: ToolContext[Any], *report: Any) -> None:
+    try:
+        on_progress(ctx, *report)
+    except Exception as error:  # a broken display must not stop the work half way
+        log_error("on_progress failed for tool %r", ctx.tool_name, error)
+
+
+def log_error(message: str, tool_name: str, error: BaseException | None) -> None:
+    import logging  # it is slow to load, and most programs get by without it
+
+    level = logging.WARNING if error is None else logging.ERROR
+    logging.getLogger("toolkit").log(level, message, tool_name, exc_info=error)

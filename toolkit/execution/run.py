@@ -1,0 +1,49 @@
+"""Calls a tool and reads its result. This is the same in place, in a thread, in a task and in a pool."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from toolkit.context import ToolContext
+from toolkit.define.invoke import Invoker
+from toolkit.execution.backends import Backend
+from toolkit.execution.concurrency import Work
+from toolkit.execution.serialize import Output, Serializer
+
+Outcome = Output | BaseException  # what a tool returned, or what it raised
+
+
+class Run(NamedTuple):
+    """All that one run needs. It pickles where its parts do, so that a process pool can take it."""
+
+    invoker: Invoker
+    arguments: dict[str, Any]
+    context: ToolContext[Any] | None
+    serializer: Serializer
+
+    async def here(self, backend: Backend) -> Outcome:
+        """Call the tool in this thread or task. What it raises is returned, not raised."""
+        try:
+            value = self.invoker(self.arguments, self.context)
+            if _is_async_type(type(value)):
+                return await backend.run_async(partial(self._finish, value))
+            return self.serializer.serialize(value)
+        except BaseException as error:
+            return error
+
+    async def _finish(self, value: Any, backend: Backend) -> Output:
+        while _is_async_type(type(value)):
+            if not isinstance(value, Awaitable):
+                return await self.serializer.serialize_stream(value)
+            value = await value
+        return self.serializer.serialize(value)
+
+
+def outcome_of(work: Work) -> Outcome:
+    return work.error or work.value
+
+
+# Cached, since abstract classes are slow to ask.
+_is_async_type: Callable[[type], bool] = lru_cache(256)(
+    lambda cls: issubclass(cls, Awaitable | AsyncIterator)
+)

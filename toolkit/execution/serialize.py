@@ -1,0 +1,268 @@
+"""From what a tool returned to the text and the attachments for the model."""
+
+import marshal
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Set, ValuesView
+from dataclasses import is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from time import monotonic
+from typing import Any, NamedTuple
+
+from pydantic_core import SchemaSerializer, core_schema, from_json
+
+from toolkit.execution import tables
+from toolkit.execution.models import Untyped, serializer_for, shown_fields
+from toolkit.execution.truncate import encodable, stopped_marker
+from toolkit.messages import File, Image
+from toolkit.validation.parse import finder, repeats_a_key
+
+Serialize = Callable[[Any], Any]
+
+_to_json = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"}).to_json
+_MAX_DEPTH = 255  # pydantic writes no deeper
+_JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
+_ATOMS = frozenset({int, float, bool, type(None), date, datetime, Decimal})
+_TEXTS = (str, bytes, bytearray, Image, File)  # alone, these are not quoted
+# A key that may have been a number, a boolean, None or a tuple, and so may equal another key once written.
+_CONVERTED_KEY = r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity|[^"]*,[^"]*)":'
+
+
+class Output(NamedTuple):
+    """What a tool returned, and how it reads to a model."""
+
+    value: Any
+    text: str
+    images: tuple[Image, ...] = ()
+    files: tuple[File, ...] = ()
+    fault: Exception | None = None  # why the value has no text
+
+
+class Unserializable(Exception):
+    """A value has no form in JSON. The message is safe to show to a model."""
+
+
+class TimeIsUp(Exception):
+    """The call's time ran out while a generator in its result was being read."""
+
+
+class Serializer:
+    """Serializes the result of one run.
+
+    Args:
+        limit: A generator is read until its items have so many characters.
+        convert: The executor's `serialize`.
+        timeout: The seconds that the run has, from now.
+    """
+
+    def __init__(self, limit: int, convert: Serialize | None, timeout: float | None = None) -> None:
+        self.limit = limit
+        self.convert = convert
+        self.deadline = timeout and monotonic() + timeout
+
+    def serialize(self, value: Any) -> Output:
+        """What a generator in the value raises is the tool's own exception, and propagates."""
+        if type(value) is str:
+            return Output(value, encodable(value))
+        if type(value) in _JSON and (text := _builtin_to_json(value)):
+            return Output(value, text)
+        walk = _Walk(self)
+        if isinstance(value, Iterator):
+            items = _Items(walk, 0)
+            return walk.output(items.values, lambda: items.read(value))
+        return walk.output(value, lambda: walk.plain(value))
+
+    async def serialize_stream(self, stream: AsyncIterator[Any]) -> Output:
+        walk = _Walk(self)
+        items = _Items(walk, 0)
+        try:
+            async for item in stream:
+                if not items.add(item):
+                    break
+        finally:
+            if close := getattr(stream, "aclose", None):
+                await close()
+        return walk.output(items.values, items.plain)
+
+
+def _builtin_to_json(value: Any) -> str | None:
+    """Write plain built-in data at once, without a walk in Python."""
+    try:
+        marshal.dumps(value)  # it takes nothing else, so no row, model or generator is inside
+        text = _to_json(value).decode()
+        return None if finder(_CONVERTED_KEY)(text) and repeats_a_key(text, from_json(text)) else text
+    except ValueError:
+        return None
+
+
+class _Walk:
+    """Reduces a value to data that pydantic writes faithfully, and sets its attachments aside."""
+
+    def __init__(self, serializer: Serializer) -> None:
+        self.serializer = serializer
+        self.generated = 0  # characters, from all the generators so far
+        self.tool_error: BaseException | None = None
+        self._images: list[Image] = []
+        self._files: list[File] = []
+        self._fault: Exception | None = None
+
+    def output(self, value: Any, reduce: Callable[[], Any]) -> Output:
+        try:
+            data = reduce()
+            text = (
+                str.__str__(data) if isinstance(data, str) and isinstance(value, _TEXTS) else self.write(data)
+            )
+        except RecursionError:
+            return Output(value, "", fault=Unserializable("it holds itself, or is nested too deeply"))
+        except Exception as error:
+            fault = self._fault or error  # pydantic wraps what is raised inside it
+        else:
+            return Output(value, text, tuple(self._images), tuple(self._files))
+        if self.tool_error is not None:
+            raise self.tool_error
+        return Output(value, "", fault=fault)
+
+    def write(self, data: Any) -> str:
+        return _to_json(data, by_alias=True, fallback=self._unknown, warnings=False).decode()
+
+    def plain(self, value: Any, depth: int = 0) -> Any:
+        cls = type(value)
+        if cls is str:
+            return value if value.isascii() else encodable(value)
+        if cls in _ATOMS:
+            return value
+        if depth > _MAX_DEPTH:
+            raise RecursionError  # before Python does, since at its limit others' finalizers would fail too
+        if cls is dict:
+            return self._dict(value, depth + 1)
+        if cls is list or cls is tuple:
+            return [self.plain(item, depth + 1) for item in value]
+        if hasattr(cls, "__pydantic_serializer__"):
+            return self._model(value, depth + 1)
+        return self._object(value, depth)
+
+    def _dict(self, members: dict[Any, Any], depth: int) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        for key, item in members.items():
+            if type(item) not in _ATOMS:
+                item = self.plain(item, depth)
+            if type(key) is str and key.isascii() and key not in data:
+                data[key] = item
+            else:
+                tables.add_member(data, self._key(key), item)
+        return data
+
+    def _key(self, key: Any) -> str:
+        """Give a key's text in JSON."""
+        [text] = from_json(self.write({self._hashable(key): 0}))
+        return str(text)
+
+    def _hashable(self, key: Any) -> Any:
+        plain = self.plain(key)
+        if not isinstance(plain, list | dict):
+            return plain
+        is_sequence = isinstance(key, Iterable) and not hasattr(key, "__pydantic_serializer__")
+        return tuple(map(self._hashable, key)) if is_sequence else self.write(plain)
+
+    def _model(self, model: Any, depth: int) -> Any:
+        def fallback(value: Any) -> Any:
+            try:
+                return self.plain(value.value, depth) if type(value) is Untyped else self._unknown(value)
+            except Exception as error:
+                self._fault = self._fault or error
+                raise
+
+        if (serializer := serializer_for(model.__class__)) is None:
+            return model
+        return serializer.to_python(model, mode="json", by_alias=True, fallback=fallback, warnings=False)
+
+    def _object(self, value: Any, depth: int) -> Any:
+        if isinstance(value, Image):
+            self._images.append(value)
+            return f"[image {len(self._images)}: {value.media_type}]"
+        if isinstance(value, File):
+            self._files.append(value)
+            named = f"{encodable(value.name)}, " if value.name else ""
+            return f"[file {len(self._files)}: {named}{value.media_type}]"
+        if isinstance(value, Enum):
+            return self.plain(value.value, depth + 1)
+        if isinstance(value, bytes | bytearray):
+            text = value.decode(errors="replace")
+            return self._unknown(value) if "\0" in text or text.encode() != value else text
+        if is_dataclass(value) and not isinstance(value, type):
+            return {name: self.plain(getattr(value, name), depth + 1) for name in shown_fields(type(value))}
+        if (data := tables.as_data(value)) is not value:
+            return self.plain(data, depth)
+        if isinstance(value, _Items.Values):
+            return [self.plain(item, depth + 1) for item in value] + value.marker
+        if isinstance(value, Iterator | range):
+            return _Items(self, depth + 1).read(iter(value))
+        if isinstance(value, list | tuple | deque | Set | ValuesView):
+            return [self.plain(item, depth + 1) for item in value]
+        return value
+
+    def _unknown(self, value: Any) -> Any:
+        """Convert what pydantic cannot write."""
+        if type(value).__module__ in ("fractions", "ipaddress", "zoneinfo") or isinstance(value, PurePath):
+            return str(value)
+        data = tables.as_data(value)
+        if data is value and self.serializer.convert:
+            data = self.serializer.convert(value)
+        if data is value:
+            self._fault = Unserializable(f"a value of type '{type(value).__name__}' has no form in JSON")
+            raise self._fault
+        return self.plain(data)
+
+
+class _Items:
+    """A generator's items. Each is written when it is yielded, since the generator may then change it."""
+
+    class Values(list[Any]):
+        """The items themselves, for `result.value`."""
+
+        marker: list[str] = []  # noqa: RUF012  (it is replaced, never changed)
+
+    def __init__(self, walk: _Walk, depth: int) -> None:
+        self.values = self.Values()
+        self._walk = walk
+        self._depth = depth
+        self._texts: list[str] = []
+        self._fault: Exception | None = None
+        # Once the result is sure to be cut, further generators get little room, so that many cost little.
+        limit = walk.serializer.limit
+        self._stop_at = walk.generated + max(limit - walk.generated, limit // 100)
+
+    def read(self, iterator: Iterator[Any]) -> list[Any]:
+        try:
+            for item in iterator:
+                if not self.add(item):
+                    getattr(iterator, "close", list)()
+                    break
+        except Exception as error:
+            self._walk.tool_error = self._walk.tool_error or error
+            raise
+        return self.plain()
+
+    def add(self, item: Any) -> bool:
+        """Keep an item, and say whether to read on."""
+        walk = self._walk
+        if walk.serializer.deadline and monotonic() > walk.serializer.deadline:
+            raise TimeIsUp
+        self.values.append(item)
+        before = walk.generated
+        try:
+            self._texts.append(walk.write(walk.plain(item, self._depth + 1)))
+        except Exception as fault:  # kept for later, or it would look like the generator's own
+            self._fault = fault
+            return False
+        walk.generated = before + len(self._texts[-1]) + 1
+        if walk.generated > self._stop_at:
+            self.values.marker = [stopped_marker(len(self.values))]
+        return not self.values.marker
+
+    def plain(self) -> list[Any]:
+        if self._fault:
+            raise self._fault
+        return [*from_json(f"[{','.join(self._texts)}]"), *self.values.marker]

@@ -1,0 +1,108 @@
+"""Compiles a schema with jsonschema-rs, and refuses one that is broken or could take too long."""
+
+import re
+from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeVar
+
+import jsonschema_rs as rs
+
+from toolkit.schema.loading import MAX_LEVELS, InvalidSchema
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema
+
+Compiled = TypeVar("Compiled")
+_PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
+_BACKTRACKED_CHARS = 2_000
+_BACKTRACKS = 100_000
+
+
+def compile_schema(make: Callable[..., Compiled], resolver: RefResolver) -> Compiled:
+    """Call one of jsonschema-rs's constructors with safe settings."""
+    _check_references(resolver)
+    schema = resolver.root
+    patterns = {str(part["pattern"]) for _, part in resolver.parts if "pattern" in part}
+    patterns.update(*(_names(part.get("patternProperties")) for _, part in resolver.parts))
+    room = _PATTERN_BYTES // max(len(patterns), 5)
+    linear = rs.RegexOptions(size_limit=room)
+    settings: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": linear}
+    try:
+        try:
+            return make(schema, **settings)
+        except rs.ValidationError as error:
+            if error.instance_path[-1:] != ["pattern"]:
+                raise
+            return make(schema, keywords={"pattern": _guarded_pattern(room)}, **settings)
+    except rs.ValidationError as error:
+        raise _explain(error, resolver) from None
+
+
+def _names(held: object) -> list[str]:
+    return list(held) if isinstance(held, dict) else []
+
+
+def _guarded_pattern(room: int) -> type:
+    """Make a `pattern` keyword that also takes lookaround. That is not linear, so it gets short text."""
+    compiled: dict[str, tuple[rs.Validator, float]] = {}
+
+    def prepare(pattern: str) -> tuple[rs.Validator, float]:
+        # JavaScript and most other engines read the dash of [\w-.] as itself.
+        pattern = re.sub(
+            r"(\\[dswDSW])-|\\.", lambda found: found[1] + r"\-" if found[1] else found[0], pattern
+        )
+        try:
+            options: Any = rs.RegexOptions(size_limit=room)
+            return rs.validator_for({"pattern": pattern}, pattern_options=options), float("inf")
+        except rs.ValidationError:
+            options = rs.FancyRegexOptions(backtrack_limit=_BACKTRACKS, size_limit=room)
+            return rs.validator_for({"pattern": pattern}, pattern_options=options), _BACKTRACKED_CHARS
+
+    class Pattern:
+        def __init__(self, parent: Schema, pattern: str, place: object) -> None:
+            self._pattern = pattern
+            self._validator, self._longest = compiled[pattern] = compiled.get(pattern) or prepare(pattern)
+
+        def validate(self, value: object) -> None:
+            if isinstance(value, str) and len(value) > self._longest:
+                raise ValueError(f"expected at most {self._longest} characters")
+            if not self._validator.is_valid(value):
+                raise ValueError(f"expected text that matches {self._pattern}")
+
+    return Pattern
+
+
+def _check_references(resolver: RefResolver) -> None:
+    """Refuse `$ref`s that loop or multiply while they still apply to the same value."""
+    if not any("$ref" in part for _, part in resolver.parts):
+        return
+    places = {id(part): place for place, part in resolver.parts}
+    brought = {id(part): [*map(id, resolver.beside(part))] for _, part in resolver.parts}
+    for part, others in brought.items():
+        if not all(each in places for each in others):
+            raise InvalidSchema("it points at data, not at a schema", (*places[part], "$ref"))
+    counts: dict[int, int] = {}
+    levels: dict[int, int] = {}
+    try:
+        for part in TopologicalSorter(brought).static_order():
+            counts[part] = 1 + sum(counts[each] for each in brought[part])
+            levels[part] = 1 + max((levels[each] for each in brought[part]), default=0)
+            if levels[part] > MAX_LEVELS:
+                raise InvalidSchema(f"its '$ref's lead through more than {MAX_LEVELS} levels", places[part])
+            if counts[part] > 1000 + 10 * len(places):
+                raise InvalidSchema(
+                    f"its '$ref's multiply into {counts[part]} schemas for one value", places[part]
+                )
+    except CycleError as error:
+        raise InvalidSchema("its '$ref's go round in a loop", places[error.args[1][0]]) from None
+
+
+def _explain(error: rs.ValidationError, resolver: RefResolver) -> InvalidSchema:
+    place, reason = tuple(error.instance_path), error.message.partition("\n")[0]
+    if error.kind.name == "$ref":
+        for where, part in resolver.parts:
+            if "$ref" in part and resolver.target(part) is None:
+                reason = f"{part['$ref']!r} is not in the schema, and nothing outside it is read"
+                return InvalidSchema(reason, (*where, "$ref"))
+    elif error.kind.name == "anyOf":  # the meta-schema's own words would not help
+        reason = f"{error.instance!r} is not allowed here"
+    return InvalidSchema(reason if len(reason) < 300 else f"{reason[:150]} ... {reason[-150:]}", place)

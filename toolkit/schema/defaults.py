@@ -1,0 +1,58 @@
+"""The defaults in a JSON Schema: which are worth showing, and filling them into a value."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema
+
+
+class _Gap(NamedTuple):
+    """A key that an object lacks, and its default."""
+
+    holder: dict[str, Any]
+    key: str
+    default: Any
+
+
+def can_show(default: Any) -> bool:
+    """Say whether a default is worth its tokens and is JSON, which has no NaN or infinity."""
+    if isinstance(default, (float, list, dict)):
+        return to_json(default) == to_json(default, inf_nan_mode="null")
+    return default is not None
+
+
+def fill_defaults(resolver: RefResolver, value: Any, is_valid: Callable[[Any], bool]) -> None:
+    """Fill a value in place, at any depth. Real defaults can break their own schema; those are left out."""
+    gaps: dict[int, list[_Gap]] = defaultdict(list)  # by the schema that gives the default
+    for _, holder, schemas in resolver.objects_in(value, resolver.certain_for):
+        for key, declared in _properties(schemas):
+            if key not in holder:
+                defaults = [part["default"] for part in resolver.certain_for(declared) if "default" in part]
+                if defaults:
+                    gaps[id(declared)].append(_Gap(holder, key, defaults[0]))
+    if gaps and not _fill(value, [gap for group in gaps.values() for gap in group], is_valid):
+        for group in gaps.values():
+            _fill(value, group, is_valid)
+
+
+def _properties(schemas: list[Schema]) -> Iterable[tuple[str, Any]]:
+    return (pair for schema in schemas for pair in schema.get("properties", {}).items())
+
+
+def _fill(value: Any, gaps: list[_Gap], is_valid: Callable[[Any], bool]) -> bool:
+    """Fill all the gaps, or none where that would make the value invalid."""
+    filled = []
+    for holder, key, default in gaps:
+        if key not in holder:
+            holder[key] = deepcopy(default)
+            filled.append((holder, key))
+    if is_valid(value):
+        return True
+    for holder, key in filled:
+        del holder[key]
+    return False

@@ -1,0 +1,86 @@
+"""JSON's types, and what a single schema says about the type of its value."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+Schema = dict[str, Any]
+Path = tuple[str | int, ...]  # the keys and indexes that lead to a value
+
+JSON_TYPES: dict[type, str] = {
+    type(None): "null",
+    bool: "boolean",  # before int, of which it is a subclass
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+ALL_TYPES = frozenset(JSON_TYPES.values())
+SCALARS = frozenset({str, int, float, bool, type(None)})
+
+# The patterns of numbers in strings: a Decimal, and an int that is an object's key.
+DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
+INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
+
+_OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
+
+
+def type_of(value: object) -> str:
+    """Name a value's type as JSON Schema does, for which 1.0 is an integer."""
+    if isinstance(value, float):
+        return "integer" if value.is_integer() else "number"
+    if name := JSON_TYPES.get(type(value)):
+        return name
+    return next((name for cls, name in JSON_TYPES.items() if isinstance(value, cls)), "null")
+
+
+def declared_types(schema: Schema) -> Sequence[str]:
+    """List the types under `type`, which holds one name or several."""
+    declared = schema.get("type") or ()
+    return (declared,) if isinstance(declared, str) else declared
+
+
+def choices_in(schema: Schema) -> list[Any] | None:
+    """List the values under `const` or `enum`."""
+    return [schema["const"]] if "const" in schema else schema.get("enum")
+
+
+def types_in(schema: Schema) -> Sequence[str]:
+    """List the types that a schema declares or its choices have. None are listed where it does not say."""
+    return declared_types(schema) or [type_of(choice) for choice in choices_in(schema) or ()]
+
+
+def any_of(branches: list[Schema]) -> Schema:
+    return branches[0] if len(branches) == 1 else {"anyOf": branches}
+
+
+def or_null(schema: Schema, *, outside: Sequence[str] = (), type_list: bool = False) -> Schema:
+    """Return a schema that also takes null.
+
+    Args:
+        schema: It is left unchanged.
+        outside: Keywords, such as `description`, that go beside the union and not into its branch.
+        type_list: Whether to use the shorter `"type": [..., "null"]` where that is enough.
+    """
+    if type_list and isinstance(schema.get("type"), str) and schema.keys().isdisjoint(_OVERRULE_TYPE):
+        return schema | {"type": [schema["type"], "null"]}
+    inside = {keyword: value for keyword, value in schema.items() if keyword not in outside}
+    branches = inside["anyOf"] if inside.keys() == {"anyOf"} else [inside]
+    if any(branch == {"type": "null"} for branch in branches):
+        return schema
+    notes = {keyword: schema[keyword] for keyword in outside if keyword in schema}
+    return {"anyOf": [*branches, {"type": "null"}], **notes}
+
+
+def canonical_json(value: Any) -> str:
+    """Write a value so that equal text means equal JSON. Python's own `==` has 1 equal to True."""
+    return json.dumps(_with_integers(value), sort_keys=True, ensure_ascii=False)
+
+
+def _with_integers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_integers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(item) for item in value]
+    return int(value) if type_of(value) == "integer" else value

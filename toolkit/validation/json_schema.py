@@ -1,0 +1,172 @@
+"""Validates the arguments of a tool whose JSON Schema was written elsewhere, with jsonschema-rs."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from toolkit.define.type_schema import HUGE_OR_TINY_NUMBER
+from toolkit.errors import needs_extra
+from toolkit.schema.defaults import fill_defaults
+from toolkit.schema.loading import InvalidSchema, load_object
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema
+from toolkit.schema.walk import FOR_ANY_MEMBER, members, under
+from toolkit.validation.messages import DOES_NOT_FIT, broken_rule
+from toolkit.validation.parse import exact_number, finder, fits_float, repeats_a_key
+from toolkit.validation.validator import ArgumentError, ArgumentValidator
+
+with needs_extra("jsonschema"):
+    from jsonschema_rs import validator_for, validator_map_for
+
+    from toolkit.schema.compile import compile_schema
+
+_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+_LONG_WHOLE = r"[0-9]{16}\.0|[:,\[]\s*-?[0-9.]+[eE]\+?[0-9]{2}"
+_MAX_ERRORS = 100
+_REPORT_BYTES = 20_000_000
+_ERROR_BYTES = 400
+
+
+class JsonSchemaValidator(ArgumentValidator):
+    """Raises `InvalidSchema` for a schema that cannot be offered.
+
+    Args:
+        parameters: The schema, as a mapping or as JSON text.
+        is_remote: Whether a server runs the tool. That applies the defaults, and gets exact numbers.
+        null_clears: Whether null and a missing key mean different things.
+    """
+
+    is_typed = False
+
+    def __init__(self, parameters: object, *, is_remote: bool = False, null_clears: bool = False) -> None:
+        self.schema = load_object(_NO_PARAMETERS if parameters is None else parameters)
+        self.null_clears = null_clears
+        types = self.schema.get("type", "object")
+        if "object" not in (types if isinstance(types, list) else [types]):
+            raise InvalidSchema("a tool's arguments must have the type 'object'", ("type",))
+        self.schema["type"] = "object"
+        resolver = RefResolver(self.schema)  # not kept, since most tools of a large catalog get no call
+        self._compiled = compile_schema(validator_for, resolver)
+        self._is_remote = is_remote
+        self._has_integers = any("integer" in str(part.get("type")) for _, part in resolver.parts)
+        self._has_defaults = any("default" in part for _, part in resolver.parts)
+
+    def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
+        if self._has_integers and finder(_LONG_WHOLE)(text):
+            return None  # a valid integer that a float would change; the repair pass keeps its digits
+        return self._read(text, keys_may_repeat)
+
+    def validate_repaired(self, text: str) -> dict[str, Any] | list[ArgumentError]:
+        if (accepted := self._read(text, False)) is not None:
+            return accepted
+        # A number out of range has been named by the repair pass, and must not hide the other errors.
+        arguments = json.loads(text, parse_constant=lambda name: 0)
+        if _report_is_small(self.resolver, arguments):
+            found = list(_argument_errors(self._compiled.iter_errors(arguments)))
+        else:
+            found = [ArgumentError((key,), DOES_NOT_FIT) for key in self._wrong_parameters(arguments)]
+        return found or [ArgumentError((), DOES_NOT_FIT)]
+
+    def _read(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
+        try:
+            arguments = from_json(text, allow_inf_nan=False)
+            if finder(HUGE_OR_TINY_NUMBER)(text):
+                json.loads(text, parse_float=_check_range)
+        except (ValueError, TypeError):
+            return None
+        if not (isinstance(arguments, dict) and self._compiled.is_valid(arguments)):
+            return None
+        if keys_may_repeat and repeats_a_key(text, arguments):
+            return None
+        if self._is_remote:
+            return dict(json.loads(text, parse_float=exact_number))
+        if self._has_defaults:
+            fill_defaults(self.resolver, arguments, self._compiled.is_valid)
+        return arguments
+
+    def _wrong_parameters(self, arguments: dict[str, Any]) -> Iterator[str]:
+        """Name the parameters that are wrong, without asking why."""
+        parts = compile_schema(validator_map_for, self.resolver)
+        for key, value in arguments.items():
+            part = parts.get("#/properties/" + key.replace("~", "~0").replace("/", "~1"))
+            if part and not part.is_valid(value):
+                yield key
+
+
+def _check_range(text: str) -> None:
+    if not fits_float(text):
+        raise ValueError("out of the range of a float")
+
+
+def _report_is_small(resolver: RefResolver, arguments: dict[str, Any]) -> bool:
+    """Say whether a full report is sure to be small.
+
+    jsonschema-rs gives a verdict quickly, but its report has an error for each way to each value, with a
+    copy of that value. Unions in a recursive schema double them at each level, until the process aborts.
+    """
+    room = _REPORT_BYTES
+    waiting: list[tuple[Any, Any]] = [(resolver.root, arguments)]
+    while waiting and room > _ERROR_BYTES * len(waiting):
+        schema, value = waiting.pop()
+        size = _ERROR_BYTES + len(to_json(value))
+        room -= size
+        if not isinstance(schema, dict):
+            continue
+        if {"$dynamicRef", "$recursiveRef"} & schema.keys() or (
+            "$ref" in schema and resolver.target(schema) is None
+        ):
+            return False
+        room -= size * len(schema.get("required", ())) + len(to_json(schema.get("enum")))
+        waiting += [(part, value) for part in resolver.beside(schema)]
+        if isinstance(value, dict | list):
+            others = under(schema, (*FOR_ANY_MEMBER, *_beside_patterns(schema)))
+            broad = [{"items": it, "additionalProperties": it} for it in others]
+            pairs = ((it, value[step]) for each in (schema, *broad) for step, it in members(each, value))
+            waiting += islice(pairs, _REPORT_BYTES // _ERROR_BYTES)
+    return not waiting and room > 0
+
+
+def _beside_patterns(schema: Schema) -> list[str]:
+    """Beside `patternProperties`, `members` does not say which keys `additionalProperties` applies to."""
+    return ["additionalProperties"] if "patternProperties" in schema else []
+
+
+def _argument_errors(errors: Iterable[Any]) -> Iterator[ArgumentError]:
+    """Word jsonschema-rs's errors, whose own messages quote the value."""
+    for error in islice(errors, _MAX_ERRORS):
+        path, keyword, facts = tuple(error.instance_path), error.kind.name, error.kind.as_dict()
+        if keyword == "required":
+            yield ArgumentError((*path, facts["property"]), "missing")
+        elif keyword in ("additionalProperties", "unevaluatedProperties"):
+            yield from (
+                ArgumentError((*path, key), "unknown name") for key in facts["unexpected"][:_MAX_ERRORS]
+            )
+        elif keyword == "propertyNames":
+            for _, reason in _argument_errors([facts["error"]]):
+                yield ArgumentError((*path, facts["error"].instance), f"as a key, {reason}")
+        elif "context" in facts:
+            yield from _of_union(error, facts["context"])
+        elif "message" in facts:  # our own keyword
+            yield ArgumentError(path, facts["message"].removeprefix("ValueError: "))
+        else:
+            yield ArgumentError(path, broken_rule(keyword, next(iter(facts.values()), "")))
+
+
+def _of_union(error: Any, branches: list[list[Any]]) -> Iterator[ArgumentError]:
+    path = error.instance_path
+    if not all(branches):
+        yield ArgumentError(tuple(path), "fits more than one of its 'oneOf' choices; expected exactly one")
+        return
+    # A branch that took the value's type and its tag has the most useful errors.
+    ranks = [
+        (
+            any(each.kind.name == "type" and each.instance_path == path for each in errors),
+            any(each.kind.name in ("const", "enum") for each in errors),
+            len(errors),
+        )
+        for errors in branches
+    ]
+    yield from _argument_errors(branches[ranks.index(min(ranks))])

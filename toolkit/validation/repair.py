@@ -1,0 +1,265 @@
+"""Walks a call beside its schema: makes the lossless repairs, and notes what cannot be repaired.
+
+It reads the keywords that decide a value's form, and passes over the rest, which the tool's validator checks.
+"""
+
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from operator import is_
+from typing import Any, NamedTuple
+
+from toolkit.errors import InvalidArguments
+from toolkit.schema.refs import Choices
+from toolkit.schema.types import DECIMAL_TEXT, SCALARS, Path, Schema, type_of, types_in
+from toolkit.schema.walk import item_schemas
+from toolkit.validation.constraints import takes_by_mistake, unmet_rule
+from toolkit.validation.messages import broken_rule, describe, describe_value, one_of, unknown_name
+from toolkit.validation.parse import MAX_DEPTH, TOO_DEEP, Number, fits_float, parse
+from toolkit.validation.validator import ArgumentError, ArgumentValidator
+
+MAX_ERRORS = 50  # in one object or array; past these, the walk leaves it
+_MAX_VISITS = 2_000_000
+_COMBINING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
+_ANNOTATIONS = frozenset({"description", "title", "default", "discriminator"})
+_TYPE_ONLY = _ANNOTATIONS | {"type"}
+_EXACT = SCALARS - {float}
+
+
+class _Trial(NamedTuple):
+    """The outcome of fitting one value to one schema."""
+
+    held: object  # keeps the value and the schema alive, since their ids are the cache's key
+    value: Any
+    errors: list[ArgumentError]
+    repairs: int
+
+
+class Repair:
+    """One walk. `fit` returns the repaired value, and never changes the one that it is given."""
+
+    def __init__(self, validator: ArgumentValidator, as_written: bool) -> None:
+        self.errors: list[ArgumentError] = []
+        self._validator = validator
+        self._as_written = as_written  # else an SDK has parsed the call, and its floats may be rounded
+        self._repairs = self._visits = 0
+        self._ways: dict[Path, int] = {}
+        self._trials: dict[tuple[Path, int, int], _Trial] = {}
+
+    def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:
+        if schema is False:
+            return self._note(value, path, broken_rule("falseSchema"))
+        if schema is True:
+            schema = {}
+        if type(value) in _EXACT and _TYPE_ONLY.issuperset(schema) and type_of(value) == schema.get("type"):
+            return value  # most values are of this kind: no rule but the type, which they have
+        if combines := not _COMBINING.isdisjoint(schema):
+            if "$ref" in schema:
+                _, value, errors, repairs = self._try(value, self._follow(schema), path)
+                self.errors += errors[:MAX_ERRORS]
+                self._repairs += repairs
+            for part in schema.get("allOf", ()):
+                value = self.fit(value, part, path)
+            if branches := schema.get("anyOf") or schema.get("oneOf"):
+                value = self._fit_union(value, self._flatten(branches), path)
+        if not _has_type(value, types := types_in(schema)):
+            converted = _convert(value, types)
+            if not _has_type(converted, types):
+                return self._note(value, path, f"expected {describe([schema])}, got {describe_value(value)}")
+            value = converted
+            self._repairs += 1
+        kind = type(value)
+        if (kind is Number and not fits_float(value.text)) or (kind is int and _overflows(value, types)):
+            return self._note(value, path, "expected a finite number within the range of a float")
+        if reason := unmet_rule(value, schema, self._validator.is_typed):
+            self._note(value, path, reason)
+        if kind is not dict and kind is not list:
+            return value
+        if len(path) > MAX_DEPTH:
+            raise InvalidArguments(TOO_DEEP)
+        # Members with no schema are walked too, for their numbers, unless the parts have done so.
+        return (self._fit_object if kind is dict else self._fit_array)(value, schema, path, not combines)
+
+    def _fit_array(self, items: list[Any], schema: Schema, path: Path, walk_all: bool) -> list[Any]:
+        leading, rest = item_schemas(schema)
+        if not (walk_all or leading or isinstance(rest, dict)):
+            return items
+        if rest is False:
+            rest = True  # the validator says how many items there may be
+        result, enough = [], len(self.errors) + MAX_ERRORS
+        for index, item in enumerate(items):
+            if len(self.errors) >= enough:
+                return items
+            result.append(self.fit(item, leading[index] if index < len(leading) else rest, (*path, index)))
+        return items if all(map(is_, items, result)) else result  # unchanged, so that its trials stay cached
+
+    def _fit_object(self, given: dict[str, Any], schema: Schema, path: Path, walk_all: bool) -> Any:
+        properties, required = schema.get("properties", {}), schema.get("required", ())
+        others = {} if "patternProperties" in schema else schema.get("additionalProperties", {})
+        for key in required:
+            if key not in given:
+                self._note(None, (*path, key), f"missing; expected {self._describe(properties.get(key, {}))}")
+        result, enough, changed = dict(given), len(self.errors) + MAX_ERRORS, False
+        for key, value in given.items():
+            place = (*path, key)
+            if key in properties:
+                if value is None and key not in required and self._refuses_null(properties[key], place):
+                    del result[key]  # null can only mean "not given"
+                    self._repairs += 1
+                    changed = True
+                    continue
+                result[key] = self.fit(value, properties[key], place)
+            elif len(self.errors) >= enough:
+                continue
+            elif others is False:
+                self._note(value, place, unknown_name(key, properties))
+            elif reason := self._unmet_by_key(key, schema.get("propertyNames")):
+                self._note(value, place, reason.replace("expected", "expected this key to be", 1))
+            elif others or walk_all:
+                result[key] = self.fit(value, others, place)
+            changed = changed or result[key] is not value
+        return result if changed else given
+
+    def _fit_union(self, value: Any, branches: list[Schema], path: Path) -> Any:
+        """Prefer a branch that takes the value as it is. Repair it only where all repairs agree."""
+        if self._validator.tries_every_branch and isinstance(value, dict):
+            self._count_ways(path, sum("properties" in branch for branch in branches))
+        trials: list[tuple[Schema, _Trial]] = []
+        for branch in self._by_tag(value, branches, path) if isinstance(value, dict) else branches:
+            trial = self._try(value, branch, path)
+            if not (trial.errors or trial.repairs):
+                if self._validator.is_typed and any(
+                    takes_by_mistake(value, each, branch) for each, _ in trials
+                ):
+                    return self._note(
+                        value, path, "could be read in more than one way; write it in another form"
+                    )
+                return self._exact(value, trial.value, branches, path)
+            trials.append((branch, trial))
+        if not trials:
+            return value  # its tag was wrong, which is noted
+        if repaired := [trial.value for _, trial in trials if not trial.errors]:
+            if any(other != repaired[0] for other in repaired):
+                return self._note(value, path, "could be read in more than one way; send the exact types")
+            self._repairs += 1
+            return self._exact(value, repaired[0], branches, path)
+        # A branch that took the value's type has the most useful errors.
+        near = [trial.errors for branch, trial in trials if _has_type(trial.value, types_in(branch))]
+        if len(near) == 1 or (near and isinstance(value, dict | list)):
+            fewest = min(near, key=len)
+            self.errors += fewest
+            return value
+        got = "" if near else f", got {describe_value(value)}"
+        return self._note(value, path, f"expected {describe(branches)}{got}")
+
+    def _exact(self, given: Any, value: Any, branches: list[Schema], path: Path) -> Any:
+        """Hand a `Decimal` its digits as text where a float would change them."""
+        if not (isinstance(value, Number) and any(each.get("pattern") == DECIMAL_TEXT for each in branches)):
+            return value
+        if given is value and not self._as_written and float(f"{value:.{sys.float_info.dig}g}") != value:
+            return self._note(value, path, "has too many digits for a JSON number; send it as a string")
+        takes_text = any(each.get("type") == "string" and "pattern" not in each for each in branches)
+        is_exact = (
+            Decimal(repr(value)) == Decimal(value.text) if takes_text and value else repr(value) == value.text
+        )
+        return value if is_exact else value.text
+
+    def _count_ways(self, path: Path, branches: int) -> None:
+        """Refuse a call that pydantic would take exponential time over, trying each branch at each level."""
+        above = next(
+            (ways for end in range(len(path), 0, -1) if (ways := self._ways.get(path[: end - 1]))), 1
+        )
+        self._visits += above * branches - self._ways.get(path, 0)
+        self._ways[path] = above * branches
+        if self._visits > _MAX_VISITS:
+            raise InvalidArguments("The arguments are nested too deeply for this tool. Send a flatter call.")
+
+    def _by_tag(self, value: dict[str, Any], branches: list[Schema], path: Path) -> list[Schema]:
+        """Narrow a union of objects by a required property that has fixed choices in each of them."""
+        objects = [branch for branch in branches if _has_type(value, types_in(branch))]
+        if len(objects) < 2:
+            return branches
+        tags = [self._validator.resolver.tags(branch) for branch in objects]
+        for name in objects[0].get("required", ()):
+            if all(
+                name in own and name in it.get("required", ()) for own, it in zip(tags, objects, strict=True)
+            ):
+                place = (*path, name)
+                pairs = zip(objects, tags, strict=True)
+                fitting = [it for it, own in pairs if self._is_choice(value.get(name), own[name], place)]
+                if not fitting:
+                    choices = [choice for own in tags for choice in own[name].values()]
+                    self._note(value, place, f"expected {one_of(choices)}")
+                return fitting
+        return branches
+
+    def _is_choice(self, value: Any, choices: Choices, path: Path) -> bool:
+        return not self._try(value, {"enum": [*choices.values()]}, path).errors
+
+    def _try(self, value: Any, schema: Schema | bool, path: Path) -> _Trial:
+        """Fit without noting anything. The trial is cached, or nested unions would multiply the work."""
+        key = (path, id(value), id(schema))
+        if trial := self._trials.get(key):
+            return trial
+        kept = self.errors, self._repairs
+        self.errors, self._repairs = [], 0
+        trial = _Trial((value, schema), self.fit(value, schema, path), self.errors, self._repairs)
+        self.errors, self._repairs = kept
+        if isinstance(value, dict | list) or not (isinstance(schema, bool) or _COMBINING.isdisjoint(schema)):
+            self._trials[key] = trial
+        return trial
+
+    def _refuses_null(self, schema: Schema | bool, path: Path) -> bool:
+        plainly = isinstance(schema, dict) and not _has_type(None, types_in(schema))
+        return plainly or bool(self._try(None, schema, path).errors)
+
+    def _unmet_by_key(self, key: str, names: object) -> str | None:
+        return unmet_rule(key, names, self._validator.is_typed) if isinstance(names, dict) else None
+
+    def _describe(self, schema: Schema | bool) -> str:
+        return describe(self._flatten([schema]))
+
+    def _flatten(self, schemas: list[Any]) -> list[Schema]:
+        """Open the references and nested unions that add no rule of their own."""
+        branches: list[Schema] = []
+        for schema in schemas:
+            if isinstance(schema, bool):
+                branches += [{}] if schema else []
+            elif _COMBINING.isdisjoint(schema) or len(schema.keys() - _ANNOTATIONS) > 1 or "allOf" in schema:
+                branches.append(schema)
+            else:
+                branches += self._flatten(
+                    schema.get("anyOf") or schema.get("oneOf") or [self._follow(schema)]
+                )
+        return branches
+
+    def _follow(self, schema: Schema) -> Any:
+        """A reference that cannot be followed is left to the validator."""
+        return self._validator.resolver.target(schema, True)
+
+    def _note(self, value: Any, path: Path, reason: str) -> Any:
+        self.errors.append(ArgumentError(path, reason))
+        return value
+
+
+def _convert(value: Any, types: Sequence[str]) -> Any:
+    """Return the one other thing that a value can mean: JSON sent as text, or a whole number with a point."""
+    if isinstance(value, str):
+        try:
+            value = parse(value.lower() if value in ("True", "False") else value)
+        except InvalidArguments:
+            return value
+    if isinstance(value, Number) and "integer" in types and "number" not in types and fits_float(value.text):
+        exact = Decimal(value.text) if value else Decimal(0)
+        return int(exact) if exact == exact.to_integral_value() else value
+    return value
+
+
+def _overflows(integer: int, types: Sequence[str]) -> bool:
+    return "number" in types and abs(integer) > sys.float_info.max
+
+
+def _has_type(value: Any, types: Sequence[str]) -> bool:
+    """Stricter than JSON Schema on one point: 12.0 is no integer until it has been converted to 12."""
+    own = "number" if isinstance(value, float) else type_of(value)
+    return not types or own in types or (own == "integer" and "number" in types)
