@@ -152,7 +152,7 @@ def test_a_default_neither_breaks_a_call_nor_stands_for_a_required_value():
         (one({"$ref": "#/required"}, required=[]), "is broken"),
         (one({"$ref": "#/default"}, default={}), "points at data"),
         (one({"$id": "http://["}), "is broken"),
-        ({"properties": []}, "at '#/properties'"),
+        ({"properties": ["a"]}, "at '#/properties'"),
         ({"type": "array"}, "at '#/type'"),
         ("{", "is not JSON"),
         ("[]", "must be a JSON object, not list"),

@@ -12,6 +12,7 @@ from toolkit.providers.saved import Saved, read_tools
 from toolkit.providers.strict import make_strict, undo_strict
 from toolkit.providers.wire import Json
 from toolkit.schema.breaking_changes import breaking_changes
+from toolkit.schema.drafts import upgrade
 from toolkit.schema.fields import Path, dotted, rows
 from toolkit.tool import Tool
 
@@ -55,6 +56,7 @@ def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
         old = undo_strict(old)
         with suppress(ToolDefinitionError):
             shown = undo_strict(make_strict(tool.name, tool.parameters, saved.dialect))
+    old = upgrade(json.loads(json.dumps(old)))
     harmless: list[Change] = [((), "has a new description")] if saved.description != tool.description else []
     if json.dumps(old) == json.dumps(shown):
         return [], harmless

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import quote, unquote, urljoin
 
 from toolkit.schema.types import ALL_TYPES, Path, Schema, canonical_json, choices_in, declared_types, type_of
 from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, under
@@ -29,14 +29,13 @@ class RefResolver:
 
     def _index(self, root: Schema) -> None:
         """Find each schema and its base URI, and note those that have an id or an anchor."""
-        id_keyword = "id" if "draft-04" in str(root.get("$schema")) else "$id"
         waiting: list[tuple[Path, Any, str]] = [((), root, "")]
         for path, node, base in waiting:
             if id(node) in self._base_uris:
                 continue
             if isinstance(node, dict):
                 self.parts.append((path, node))
-                if isinstance(own_id := node.get(id_keyword), str):
+                if isinstance(own_id := node.get("$id"), str):
                     base, fragment = _split_uri(own_id, base)
                     self._by_uri[f"{base}#{fragment}" if fragment else base] = node
                 if isinstance(anchor := node.get("$anchor") or node.get("$dynamicAnchor"), str):
@@ -56,6 +55,11 @@ class RefResolver:
         except (AttributeError, LookupError, TypeError, ValueError):
             return default
         return found
+
+    def resource(self, node: Schema) -> Schema | None:
+        """Return the schema from which the fragment of a node's `$ref` starts."""
+        address, _ = _split_uri(node["$ref"], self._base_uris.get(id(node), ""))
+        return self._by_uri.get(address)
 
     def beside(self, schema: Schema, keywords: Iterable[str] = FOR_ITSELF) -> list[Schema]:
         """List the schemas that apply to the same value: those under `keywords`, and the `$ref`'s target."""
@@ -147,6 +151,12 @@ class RefResolver:
             if branches and all(branches) and len(branches) == sum(len(part.get(key, ())) for key in UNIONS):
                 return {canonical_json(value): value for listed in branches for value in listed or ()}
         return None
+
+
+def pointer(path: Path) -> str:
+    """Write a path as the fragment of a `$ref`."""
+    steps = (str(step).replace("~", "~0").replace("/", "~1") for step in path)
+    return "/".join(["#", *(quote(step, safe="$") for step in steps)])
 
 
 def _reachable(schema: Any, next_parts: Callable[[Schema], list[Schema]]) -> list[Schema]:

@@ -23,7 +23,7 @@ SCALARS = frozenset({str, int, float, bool, type(None)})
 DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
 
-_OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
+OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
 
 
 def type_of(value: object) -> str:
@@ -63,8 +63,9 @@ def or_null(schema: Schema, *, outside: Sequence[str] = (), type_list: bool = Fa
         outside: Keywords, such as `description`, that go beside the union and not into its branch.
         type_list: Whether to use the shorter `"type": [..., "null"]` where that is enough.
     """
-    if type_list and isinstance(schema.get("type"), str) and schema.keys().isdisjoint(_OVERRULE_TYPE):
-        return schema | {"type": [schema["type"], "null"]}
+    if type_list and isinstance(schema.get("type"), str | list) and schema.keys().isdisjoint(OVERRULE_TYPE):
+        types = declared_types(schema)
+        return schema if "null" in types else schema | {"type": [*types, "null"]}
     inside = {keyword: value for keyword, value in schema.items() if keyword not in outside}
     branches = inside["anyOf"] if inside.keys() == {"anyOf"} else [inside]
     if any(branch == {"type": "null"} for branch in branches):

@@ -18,6 +18,12 @@ FOR_MEMBERS = ("properties", "additionalProperties", "prefixItems", "items", *FO
 # Keywords that hold a dict of schemas, and those that hold data, which may look like a schema.
 BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies", *DEFINITIONS}
 DATA = {"const", "enum", "default", "examples", "example"}
+# Keywords that name a schema, and those that describe its value. Neither kind makes any value invalid.
+IDENTIFIERS = ("$schema", "$id", "$anchor", "$dynamicAnchor")
+ANNOTATIONS = (
+    *("title", "description", "default", "examples", "example", "$comment"),
+    *("deprecated", "readOnly", "writeOnly", "discriminator"),
+)
 
 
 def subschemas(schema: object) -> Iterator[Schema]:
@@ -30,9 +36,11 @@ def subschemas(schema: object) -> Iterator[Schema]:
         elif isinstance(node, dict):
             yield node
             for keyword, value in node.items():
+                if type(value) is str or keyword in DATA:
+                    continue
                 if keyword in BY_NAME and isinstance(value, dict):
                     waiting += value.values()
-                elif keyword not in DATA:
+                else:
                     waiting.append(value)
 
 

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from toolkit.define.type_schema import HUGE_OR_TINY_NUMBER
 from toolkit.errors import needs_extra
 from toolkit.schema.defaults import fill_defaults
+from toolkit.schema.drafts import upgrade
 from toolkit.schema.loading import InvalidSchema, load_object
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
@@ -42,7 +43,7 @@ class JsonSchemaValidator(ArgumentValidator):
     is_typed = False
 
     def __init__(self, parameters: object, *, is_remote: bool = False, null_clears: bool = False) -> None:
-        self.schema = load_object(_NO_PARAMETERS if parameters is None else parameters)
+        self.schema = upgrade(load_object(_NO_PARAMETERS if parameters is None else parameters))
         self.null_clears = null_clears
         types = self.schema.get("type", "object")
         if "object" not in (types if isinstance(types, list) else [types]):
@@ -115,9 +116,7 @@ def _report_is_small(resolver: RefResolver, arguments: dict[str, Any]) -> bool:
         room -= size
         if not isinstance(schema, dict):
             continue
-        if {"$dynamicRef", "$recursiveRef"} & schema.keys() or (
-            "$ref" in schema and resolver.target(schema) is None
-        ):
+        if "$dynamicRef" in schema or ("$ref" in schema and resolver.target(schema) is None):
             return False
         room -= size * len(schema.get("required", ())) + len(to_json(schema.get("enum")))
         waiting += [(part, value) for part in resolver.beside(schema)]
