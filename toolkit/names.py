@@ -1,12 +1,14 @@
 """The names that every provider accepts, and how a name from outside becomes one."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from zlib import crc32
 
 NAME_PATTERN = "[A-Za-z_][A-Za-z0-9_-]{0,63}"
 is_name = re.compile(NAME_PATTERN).fullmatch
+is_parameter_name = re.compile("[A-Za-z0-9_.-]{1,64}").fullmatch
 
 
 def fit_names(names: Sequence[str]) -> list[str]:
@@ -25,3 +27,24 @@ def fit_names(names: Sequence[str]) -> list[str]:
             fitted[index] = suffixed
         given.add(fitted[index])
     return fitted
+
+
+def parameter_aliases(names: Iterable[str]) -> dict[str, str]:
+    """Give an alias for each parameter's name that a provider rejects. No alias is among the names."""
+    taken = set(names)
+    stems = {name: _parameter_stem(name) for name in sorted(taken) if not is_parameter_name(name)}
+    uses = Counter(stems.values())
+    aliases = {}
+    for name, stem in stems.items():
+        alias, number = stem, 0
+        while alias in taken or (alias == stem and uses[stem] > 1):
+            number += 1
+            alias = f"{stem}_{number}"
+        taken.add(alias)
+        aliases[name] = alias
+    return aliases
+
+
+def _parameter_stem(name: str) -> str:
+    letters = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
+    return "_".join(re.findall("[A-Za-z0-9_.-]+", letters))[:56] or "parameter"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Target = TypeVar("Target", bound=Callable[..., Any])
 _lock = fork_safe_lock()
 _LISTED_NAMES = 8
+_TEMPLATE_TOKEN = "<|"  # as in gpt-oss's "<|channel|>", which some servers leave in the name
 _NAMESPACE = "functions."  # of OpenAI's prompt; some models put it before a tool's name
 
 
@@ -110,6 +111,8 @@ class ToolRegistry:
         named = None if names is None else {self[name].name for name in as_names(names)}
         wanted = None if tags is None else set(as_names(tags))
         unwanted = set(as_names(exclude_tags or ()))
+        if unwanted:
+            _check_excluded_tags(unwanted, self)
         return ToolRegistry(
             tool
             for tool in self
@@ -140,7 +143,7 @@ class ToolRegistry:
 
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         """Find the tool that a model's call means, with the arguments meant for it."""
-        tool = self._tools.get(name) or self._tools.get(str(name).removeprefix(_NAMESPACE))
+        tool = self._tools.get(name) or _meant_tool(name, self._tools)
         if not tool:
             raise self._unknown(name)
         return tool, arguments
@@ -201,11 +204,34 @@ class _Searchable(ToolRegistry):
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         from toolkit.search import CALL_TOOL, open_call
 
-        tool = self._own.get(str(name).removeprefix(_NAMESPACE))
+        tool = None if name in self._catalog else _meant_tool(name, self._own)
+        if tool and tool.name != name and _meant_tool(name, self._catalog._tools):
+            raise self._unknown(name)  # it could be either
         if tool is CALL_TOOL:
             name, arguments = open_call(arguments)
             tool = self._own.get(name) if name != tool.name else None  # no call_tool within a call_tool
         return (tool, arguments) if tool else self._catalog.resolve(name, arguments)
+
+
+def _meant_tool(name: object, tools: dict[str, Tool]) -> Tool | None:
+    """Find the one tool that a name can mean, apart from spaces, a chat template's tokens and case."""
+    bare = str(name).partition(_TEMPLATE_TOKEN)[0].strip().removeprefix(_NAMESPACE)
+    if tool := tools.get(bare):
+        return tool
+    lowered = bare.lower()
+    matches = [tool for known, tool in tools.copy().items() if known.lower() == lowered]
+    return matches[0] if len(matches) == 1 and bare.isascii() else None
+
+
+def _check_excluded_tags(excluded: set[str], tools: Iterable[Tool]) -> None:
+    """Refuse a tag that no tool has, where it looks like a misspelling that would let tools through."""
+    from difflib import get_close_matches
+
+    in_use = {tag for tool in tools for tag in tool.tags}
+    others = {str(tag).casefold(): tag for tag in in_use - excluded}
+    for tag in excluded - in_use:
+        if similar := get_close_matches(str(tag).casefold(), others, 1, 0.8):
+            raise ValueError(f"No tool has the tag {tag!r} to exclude. Did you mean {others[similar[0]]!r}?")
 
 
 def _replacement(earlier: Tool, tool: Tool, given: dict[str, Any]) -> Tool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MethodType
 from typing import Any, TypedDict, Unpack
 
@@ -39,7 +40,7 @@ class ToolOptions(TypedDict, total=False):
 _OPTION_NAMES = {"name", *ToolOptions.__annotations__}
 
 
-@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+@dataclass(frozen=True, eq=False)
 class Tool:
     """A tool as a registry holds it and an executor runs it."""
 
@@ -54,6 +55,7 @@ class Tool:
     sequential: bool = False
     read_only: bool = False
     idempotent: bool = False
+    find_returns: Callable[[], Schema | None] | None = field(default=None, repr=False)
 
     @property
     def is_safe_to_repeat(self) -> bool:
@@ -64,6 +66,16 @@ class Tool:
         """The JSON Schema of the arguments, as a fresh copy."""
         copy: Schema = to_jsonable_python(self.validator.schema)
         return copy
+
+    @property
+    def returns(self) -> Schema | None:
+        """The JSON Schema of the result, as a fresh copy, or None where there is none to give."""
+        copy: Schema | None = to_jsonable_python(self._returns)
+        return copy
+
+    @cached_property
+    def _returns(self) -> Schema | None:
+        return self.find_returns() if self.find_returns else None
 
     @staticmethod
     def from_schema(
@@ -110,17 +122,21 @@ def remote_tool(
     function: Callable[..., Any],
     *,
     null_clears: bool = False,
+    returns: Callable[[], Schema | None] | None = None,
     **options: Unpack[ToolOptions],
 ) -> Tool:
     """As `Tool.from_schema`, for a function that sends the call to a server, which applies the defaults.
 
-    `null_clears` says that null and a missing key mean different things there, as in a PATCH.
+    `null_clears` says that null and a missing key mean different things there, as in a PATCH. `returns`
+    is called when `tool.returns` is first read.
     """
 
     def make_validator() -> ArgumentValidator:
         return _schema_validator(parameters, is_remote=True, null_clears=null_clears)
 
-    return _without_docstring(name, description, make_validator, function, options, is_local=True)
+    return _without_docstring(
+        name, description, make_validator, function, options, is_local=True, returns=returns
+    )
 
 
 def _schema_validator(parameters: Document | None, **settings: bool) -> ArgumentValidator:
@@ -138,6 +154,7 @@ def _without_docstring(
     *,
     key: str | None = None,
     is_local: bool = False,
+    returns: Callable[[], Schema | None] | None = None,
 ) -> Tool:
     """Build a tool that has no docstring to read, or refuse it with all of its problems."""
     name = fit_names([name])[0] if name and isinstance(name, str) else name
@@ -156,7 +173,9 @@ def _without_docstring(
         problems.append(Problem(f"Tool {name!r} has a 'function' that cannot take one value: {fault}.", hint))
     if problems:
         return _refused(ToolDefinitionError(*problems), name)
-    return Tool(description=description or "", validator=validator, invoker=invoker, **settings)
+    return Tool(
+        description=description or "", validator=validator, invoker=invoker, find_returns=returns, **settings
+    )
 
 
 def make_tool(source: Any, options: dict[str, Any]) -> Tool:
@@ -180,6 +199,7 @@ def make_tool(source: Any, options: dict[str, Any]) -> Tool:
         validator=TypedValidator(signature.parameters),
         invoker=signature.invoker,
         source=source,
+        find_returns=signature.returns,
         **options,
     )
 

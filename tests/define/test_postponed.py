@@ -33,8 +33,8 @@ def test_the_schema_is_the_same_as_without():
     def tool(day: date, n: Annotated[int, Field(le=8)], quoted: Optional["date"] = None): ...  # noqa: UP037, UP045
 
     properties = executor_of(tool).registry["tool"].parameters["properties"]
-    hints = [date, Annotated[int, Field(le=8)], date | None]
-    assert list(properties.values()) == [schema_of(hint) | {"description": "It."} for hint in hints]
+    schemas = [schema_of(date), schema_of(Annotated[int, Field(le=8)]), schema_of(date | None, None)]
+    assert list(properties.values()) == [schema | {"description": "It."} for schema in schemas]
 
 
 def test_a_name_for_type_checkers_matters_only_on_the_models_parameters():

@@ -191,7 +191,7 @@ def test_nested_fields_are_described():
         "description": "A seat.",
         "properties": {
             "rowNumber": {"type": "integer", "description": "From the front."},
-            "note": {"anyOf": [{"type": "string"}, {"type": "null"}], "description": "For the crew."},
+            "note": {"type": "string", "description": "For the crew."},
         },
         "required": ["rowNumber"],
         "additionalProperties": False,

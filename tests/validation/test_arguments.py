@@ -108,7 +108,7 @@ def test_one_wrapped_object_is_unwrapped(arguments):
         ("[2]", "not an array"),
         ([2], "not an array"),
         ('"hello"', "not a string"),
-        ("{'x': 1}", "not valid JSON"),
+        ("{x: 1}", "not valid JSON"),
         ('Here: {"x": 1}', "not valid JSON"),
         ('```{"x": 1}``` ```{"x": 2}```', "one JSON object"),
         ('{"x": 1, "x": 2}', "'x' twice"),
@@ -272,7 +272,7 @@ def test_names():
     assert executor.execute("functions.get_tide").value == "high"
     for number in range(50):
         executor.registry.register(get_tide, name=f"other_{number}")
-    for name in ("get_tides", "GET_tide", "functions.get_tides"):
+    for name in ("get_tides", "GET_tides", "functions.get_tides"):
         result = executor.execute(name)
         assert isinstance(result.error, UnknownToolError)
         assert "The nearest names are: get_tide" in result.content

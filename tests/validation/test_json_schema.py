@@ -55,7 +55,8 @@ def test_the_schema_is_copied():
 
 
 def test_the_schema_decides_on_unknown_keys():
-    assert call(COUNT, {"n": 1, "m": 2}).value == {"n": 1, "m": 2}
+    for other_keys in ({"additionalProperties": True}, {"patternProperties": {"^x": {}}}, {"properties": {}}):
+        assert call(COUNT | other_keys, {"n": 1, "m": 2}).value == {"n": 1, "m": 2}
     for keyword in ("additionalProperties", "unevaluatedProperties"):
         assert "- m: unknown name" in call(COUNT | {keyword: False}, {"n": 1, "m": 2}).content
 

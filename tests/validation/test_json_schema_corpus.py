@@ -51,11 +51,13 @@ def is_text_safe(row, key):
 
 
 def is_repair(sent, got):
-    """Say whether the two differ only by JSON sent as text, or by a null that meant "not given"."""
+    """Say whether the two differ only by JSON sent as text, or by a null or blank that meant "not given"."""
+    if sent == "" and got is None:
+        return True
     if isinstance(sent, str) and not isinstance(got, str):
         return is_repair(json.loads(sent), got)
     if isinstance(sent, dict) and isinstance(got, dict):
-        kept = all(is_repair(it, got[key]) if key in got else it is None for key, it in sent.items())
+        kept = all(is_repair(it, got[key]) if key in got else it in (None, "") for key, it in sent.items())
         return kept and got.keys() <= sent.keys()
     if isinstance(sent, list) and isinstance(got, list):
         return len(sent) == len(got) and all(map(is_repair, sent, got))

@@ -14,6 +14,7 @@ from toolkit.providers.wire import Json
 from toolkit.schema.breaking_changes import breaking_changes
 from toolkit.schema.drafts import upgrade
 from toolkit.schema.fields import Path, dotted, rows
+from toolkit.schema.types import with_null_said
 from toolkit.tool import Tool
 
 Change = tuple[Path, str]
@@ -50,8 +51,8 @@ def run(options: argparse.Namespace) -> int:
 
 def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
     """Give the breaking and the harmless changes. Even a strict call is held to the plain schema."""
-    old, new = saved.parameters, {"type": "object"} | tool.parameters
-    shown = new
+    old, new = saved.parameters, {"type": "object"} | with_null_said(tool.validator.schema)
+    shown = {"type": "object"} | tool.parameters
     if saved.dialect:
         old = undo_strict(old)
         with suppress(ToolDefinitionError):

@@ -3,10 +3,22 @@
 import inspect
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from operator import is_
 from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType, new_class
-from typing import Annotated, Any, ForwardRef, Generic, Literal, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ForwardRef,
+    Generic,
+    Literal,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import typing_extensions
 
@@ -55,10 +67,44 @@ def map_types(hint: Any, replace: Callable[[Any], Any]) -> Any:
     if not arguments or origin is Literal:
         return replace(hint)
     if origin is Annotated:
-        return Annotated[map_types(arguments[0], replace), *arguments[1:]]
-    origin = Union if origin is UnionType else replace(origin)
-    arguments = tuple(map_types(argument, replace) for argument in arguments)
-    return origin[arguments[0] if len(arguments) == 1 else arguments]
+        return annotated(map_types(arguments[0], replace), arguments[1:])
+    new_origin: Any = origin if origin is UnionType else replace(origin)
+    new_arguments = tuple(map_types(argument, replace) for argument in arguments)
+    if new_origin is origin and all(map(is_, new_arguments, arguments)):
+        return hint
+    new_origin = Union if origin is UnionType else new_origin
+    return new_origin[new_arguments[0] if len(new_arguments) == 1 else new_arguments]
+
+
+def annotated(hint: Any, metadata: Sequence[Any]) -> Any:
+    """As `Annotated[hint, *metadata]`, whose cache would give `A | B` for an equal `B | A`."""
+    alias: Any = Annotated[object, *metadata]
+    return alias.copy_with((hint,))
+
+
+def type_arguments(cls: Any) -> dict[type, dict[Any, Any]]:
+    """Give the values of each generic base's type variables, for a class or an alias such as `Box[int]`."""
+    origin = get_origin(cls) or cls
+    own = dict(zip(getattr(origin, "__parameters__", ()), get_args(cls), strict=False))
+    found = {origin: own}
+    for base in vars(origin).get("__orig_bases__", origin.__bases__):
+        if isinstance(get_origin(base) or base, type):
+            for ancestor, values in type_arguments(base).items():
+                found.setdefault(ancestor, {name: substitute(value, own) for name, value in values.items()})
+    return found
+
+
+def substitute(hint: Any, values: dict[Any, Any]) -> Any:
+    """Put values in the place of a hint's type variables."""
+
+    def replace(part: Any) -> Any:
+        if isinstance(part, TypeVar):
+            return values.get(part, part)
+        # pydantic makes `Page[T]` a class of its own, whose variables `get_args` does not show.
+        variables = getattr(part, "__pydantic_generic_metadata__", {}).get("parameters")
+        return part[tuple(values.get(each, each) for each in variables)] if variables else part
+
+    return map_types(hint, replace) if values else hint
 
 
 def backport_typed_dicts(hint: Any, copies: dict[Any, Any]) -> Any:
@@ -90,12 +136,16 @@ def _backport(original: Any, copies: dict[Any, Any]) -> Any:
 class Namespace:
     """The names that a function's hints can see: its module's, its enclosing functions' and its class's."""
 
-    def __init__(self, function: Any, owner: type | None) -> None:
+    def __init__(self, function: Any, owner: type | None, variables: dict[Any, Any] | None = None) -> None:
+        self._variables = variables or {}  # the values of the owner's type variables
         self._function = function
         self._owner = owner
         self._globals = getattr(function, "__globals__", {})
 
     def resolve(self, hint: Any) -> Any:
+        return substitute(self._resolve(hint), self._variables)
+
+    def _resolve(self, hint: Any) -> Any:
         if isinstance(hint, type):
             return hint
         if isinstance(hint, str):

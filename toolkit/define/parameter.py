@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, get_arg
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
-from toolkit.define.hints import UnsupportedType
+from toolkit.define.hints import UnsupportedType, annotated
 from toolkit.define.type_schema import TypeSchema, type_schema
 from toolkit.schema.types import SCALARS
 
@@ -41,7 +41,7 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
     validates = False
     if written is not Parameter.empty and written is not ...:
         if type(written) not in SCALARS and (is_field(written) or _is_depends(written)):
-            hint = Annotated[hint, written]
+            hint = annotated(hint, [written])
         else:
             default = _fresh(written)
     if not isinstance(hint, type) and get_origin(hint) is Annotated:
@@ -97,7 +97,7 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
         else:
             constraints.append(each)
     settings = [each for each in metadata if is_field(each)]
-    return (Annotated[hint, *constraints] if constraints else hint), settings
+    return (annotated(hint, constraints) if constraints else hint), settings
 
 
 def _default(settings: "FieldInfo") -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Asks pydantic for a type hint's JSON Schema, then corrects it and makes it cheap to send."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple, get_origin
 from weakref import proxy
@@ -11,9 +12,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit, to_json
 
 from toolkit.define.docstrings import own_docstring, read_attributes
-from toolkit.define.hints import UnsupportedType, backport_typed_dicts, map_types
+from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, map_types
 from toolkit.schema.defaults import can_show
-from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, or_null
+from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, null_left_unsaid, or_null
 from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, subschemas
 
 MAX_PARTS = 20_000
@@ -34,6 +35,11 @@ _DROPPED = ("title", "discriminator")
 _SPECIAL = {"$ref", "default", "description", *_DROPPED, *_HOLDS_ONE, *_HOLDS_LIST, *BY_NAME, *_RENAMED}
 _FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
 _NO_HOOKS = {_FIXED_KEYWORDS}
+_CUSTOM_METADATA = ("pydantic_js_extra", "pydantic_js_annotation_functions")
+_LENIENT_SETTINGS = ("validate_by_name", "strip_whitespace", "str_strip_whitespace", "on_error", "missing")
+_SETTINGS = {"config", "metadata", "validate_default", "validation_alias", *_LENIENT_SETTINGS}
+_TEXT_KEYS = ({"type": "str"}, {"type": "any"})
+_KEY_TYPE = "x-key-type"  # passes an index into `key_types` from the generator to the inliner
 
 
 class GeneratedSchema(NamedTuple):
@@ -42,6 +48,9 @@ class GeneratedSchema(NamedTuple):
     definitions: dict[str, Schema]  # of recursive types
     parts: list[Schema]  # the schema, its definitions, and all the schemas within them
     features: set[str]
+    key_types: list[
+        tuple[Schema, Any]
+    ]  # of dicts whose keys are converted: `propertyNames`, and the core schema
 
 
 def generate(hint: Any, suffix: str) -> GeneratedSchema:
@@ -53,6 +62,8 @@ def generate(hint: Any, suffix: str) -> GeneratedSchema:
         schema = inliner.run(core)
     except PydanticUserError as error:
         raise UnsupportedType(str(error)) from None
+    except AssertionError as error:  # as for a Literal with no choices
+        raise UnsupportedType(str(error)) from None
     except PydanticOmit:
         raise UnsupportedType("it is left out of JSON Schema") from None
     features = generator.features
@@ -62,14 +73,21 @@ def generate(hint: Any, suffix: str) -> GeneratedSchema:
         return generate(eager, suffix)
     if not inliner.definitions:
         features.discard("untagged-classes")  # such a union is slow only where it is recursive
-    return GeneratedSchema(core, schema, inliner.definitions, inliner.parts, features)
+    return GeneratedSchema(core, schema, inliner.definitions, inliner.parts, features, inliner.key_types)
+
+
+def generate_output(hint: Any) -> Schema:
+    """Describe the JSON that a value of this type is serialized to."""
+    inliner = _Inliner(_OutputGenerator(), "")
+    schema = inliner.run(_core_schema(hint))
+    return schema | {"$defs": inliner.definitions} if inliner.definitions else schema
 
 
 def _core_schema(hint: Any) -> Any:
     if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
         return vars(hint)["__pydantic_core_schema__"]
     try:
-        adapter = TypeAdapter(hint)
+        adapter = TypeAdapter(map_types(hint, _protected))
     except PydanticUserError as error:
         if error.code != "typed-dict-version":
             raise
@@ -82,6 +100,22 @@ def _core_schema(hint: Any) -> Any:
         return _core_schema(backported)
     adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
     return adapter.core_schema
+
+
+class _OwnReference:
+    """pydantic shares the reference to a recursive model, and would write a hint's annotations into it."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Callable[[Any], Any]) -> Any:
+        schema = handler(source)
+        return schema | {"metadata": deepcopy(schema["metadata"])} if "metadata" in schema else dict(schema)
+
+
+def _protected(hint: Any) -> Any:
+    is_finished = isinstance(hint, type) and vars(hint).get("__pydantic_complete__")
+    if is_finished and hint.__pydantic_core_schema__["type"] == "definitions":
+        return annotated(hint, [_OwnReference])
+    return hint
 
 
 def _as_list(hint: Any) -> Any:
@@ -104,6 +138,24 @@ class _Methods(dict[str, Any]):
         return getattr(self._generator, _method_for(kind))
 
 
+def _features_in(schema: Any) -> Iterable[str]:
+    """Name the settings under which pydantic accepts something else than the JSON Schema says."""
+    settings = schema.get("config", {}) | schema
+    metadata = schema.get("metadata") or {}
+    if settings.get("validate_default"):
+        yield "validated-default"
+    if any(map(settings.get, _LENIENT_SETTINGS)) or isinstance(schema.get("validation_alias"), list):
+        yield "lenient"
+    cls = schema.get("cls")
+    config = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
+    has_hook = any(
+        "__get_pydantic_json_schema__" in vars(base) and not base.__module__.startswith("pydantic.")
+        for base in getattr(cls, "__mro__", ())
+    )
+    if has_hook or config.get("json_schema_extra") or any(map(metadata.get, _CUSTOM_METADATA)):
+        yield "custom-schema"
+
+
 class _Generator(GenerateJsonSchema):
     """pydantic's generator, corrected where it would promise what the validator does not accept.
 
@@ -111,11 +163,12 @@ class _Generator(GenerateJsonSchema):
         features: The kinds of core schema that it has met, and the settings that loosen their validation.
     """
 
-    mode = "validation"  # a model may ask to show its output's schema, which is not what it accepts
+    mode: Any = "validation"  # even where a model asks to show its output's schema
 
     def __init__(self) -> None:
         super().__init__()
         self.features: set[str] = set()
+        self.key_types: list[Any] = []
 
     def build_schema_type_to_method(self) -> Any:
         return _Methods(self)
@@ -123,10 +176,8 @@ class _Generator(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> Schema:
         kind = schema["type"]
         self.features.add(kind)
-        if schema.get("validate_default") or (
-            "config" in schema and schema["config"].get("validate_default")
-        ):
-            self.features.add("validated-default")
+        if not _SETTINGS.isdisjoint(schema):
+            self.features.update(_features_in(schema))
         metadata = schema.get("metadata") or {}
         if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
             return super().generate_inner(schema)
@@ -162,7 +213,7 @@ class _Generator(GenerateJsonSchema):
         return super().literal_schema(schema)
 
     def enum_schema(self, schema: Any) -> Schema:
-        _check_choices(member.value for member in schema["members"])
+        _check_choices([member.value for member in schema["members"]])
         return super().enum_schema(schema)
 
     def union_schema(self, schema: Any) -> Schema:
@@ -189,7 +240,11 @@ class _Generator(GenerateJsonSchema):
         if "enum" in keys and keys.get("type") != "string":
             raise UnsupportedType("a Literal that is a dict's key must hold strings")
         values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
-        result = {"type": "object", "propertyNames": keys, "additionalProperties": values}
+        result: Schema = {"type": "object", "propertyNames": keys, "additionalProperties": values}
+        if schema.get("keys_schema", _TEXT_KEYS[0]) not in _TEXT_KEYS:
+            self.features.add("converted-keys")
+            result[_KEY_TYPE] = len(self.key_types)
+            self.key_types.append(schema["keys_schema"])
         self.update_with_validations(result, schema, self.ValidationsMapping.object)
         return result
 
@@ -206,11 +261,11 @@ class _Generator(GenerateJsonSchema):
         return self._describe_class(super().typed_dict_schema(schema), schema)
 
     def named_tuple_schema(self, schema: Any) -> Schema:
-        return _name_places(super().named_tuple_schema(schema), schema["cls"])
+        return self._describe_tuple(super().named_tuple_schema(schema), schema["cls"])
 
     def call_schema(self, schema: Any) -> Schema:
         """This is a named tuple's schema in earlier versions of pydantic."""
-        return _name_places(super().call_schema(schema), schema["function"])
+        return self._describe_tuple(super().call_schema(schema), schema["function"])
 
     def _describe_class(self, result: Schema, schema: Any) -> Schema:
         """Close a class's object to unknown keys, and describe it and its fields from its docstrings."""
@@ -230,18 +285,68 @@ class _Generator(GenerateJsonSchema):
                 result["description"] = docstring.prose if docstring else ""
         return result
 
+    def _describe_tuple(self, result: Schema, cls: Any) -> Schema:
+        """A named tuple is an array, whose order a model could only guess."""
+        names = getattr(cls, "_fields", ())
+        entries = read_attributes(text, names, cls.__name__).entries if (text := own_docstring(cls)) else {}
+        for name, item in zip(names, result.get("prefixItems", ()), strict=False):
+            description = item.get("description") or entries.get(name)
+            item["description"] = f"{name}: {description}" if description else name
+        return result
 
-def _name_places(result: Schema, cls: Any) -> Schema:
-    """A named tuple is an array, whose order a model could only guess."""
-    names = getattr(cls, "_fields", ())
-    entries = read_attributes(text, names, cls.__name__).entries if (text := own_docstring(cls)) else {}
-    for name, item in zip(names, result.get("prefixItems", ()), strict=False):
-        description = item.get("description") or entries.get(name)
-        item["description"] = f"{name}: {description}" if description else name
-    return result
+
+class _OutputGenerator(_Generator):
+    """Follows `execution.serialize`, which writes models as pydantic does, and all else without aliases."""
+
+    mode = "serialization"
+    set_schema = GenerateJsonSchema.set_schema
+    decimal_schema = GenerateJsonSchema.decimal_schema
+    literal_schema = GenerateJsonSchema.literal_schema
+    enum_schema = GenerateJsonSchema.enum_schema
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.by_alias = False  # true while inside a model
+
+    def generate_inner(self, schema: Any) -> Schema:
+        outer = self.by_alias
+        self.by_alias = outer or hasattr(schema.get("cls"), "__pydantic_serializer__")
+        try:
+            return GenerateJsonSchema.generate_inner(self, schema)
+        finally:
+            self.by_alias = outer
+
+    def field_is_present(self, field: Any) -> bool:
+        return not field.get("serialization_exclude")
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        if field["type"] == "typed-dict-field":
+            return bool(field.get("required", total))
+        return not field.get("serialization_exclude_if")
+
+    def default_schema(self, schema: Any) -> Schema:
+        return self.generate_inner(schema["schema"])
+
+    def dict_schema(self, schema: Any) -> Schema:
+        values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
+        return {"type": "object", "additionalProperties": values}
+
+    def _describe_class(self, result: Schema, schema: Any) -> Schema:
+        described = super()._describe_class(result, schema)
+        if described.get("additionalProperties") is False:
+            del described["additionalProperties"]  # a subclass may have more fields
+        return described
+
+    def _describe_tuple(self, result: Schema, cls: Any) -> Schema:
+        if self.by_alias or "prefixItems" not in result:
+            return super()._describe_tuple(result, cls)
+        properties = dict(zip(cls._fields, result["prefixItems"], strict=True))
+        return {"type": "object", "properties": properties, "required": [*properties]}
 
 
-def _check_choices(choices: Iterable[object]) -> None:
+def _check_choices(choices: list[Any]) -> None:
+    if not choices:
+        raise UnsupportedType("it has no choices")
     if not all(isinstance(choice, str | int | float | None) for choice in choices):
         raise UnsupportedType("each choice must be a string, a number, a boolean or None, as a StrEnum's are")
 
@@ -283,6 +388,7 @@ class _Inliner:
     def __init__(self, generator: _Generator, suffix: str) -> None:
         self.parts: list[Schema] = []
         self.definitions: dict[str, Schema] = {}
+        self.key_types: list[tuple[Schema, Any]] = []
         self._generator = generator
         self._suffix = suffix
         self._names: dict[str, str] = {}
@@ -336,7 +442,7 @@ class _Inliner:
         result: Schema = {}
         for written, value in schema.items():
             if written not in _SPECIAL:
-                result[str(written)] = value
+                result[str(written)] = value if type(value) in SCALARS else deepcopy(value)
                 continue
             keyword: str = _RENAMED.get(written) or written
             if keyword == "$ref":
@@ -346,9 +452,11 @@ class _Inliner:
             elif keyword in _HOLDS_LIST:
                 result[keyword] = [self._inline(part) for part in value]
             elif keyword in BY_NAME:
-                result[keyword] = {name: self._inline(part) for name, part in value.items()}
+                result[keyword] = {name: self._inline_member(part) for name, part in value.items()}
             elif _says_something(written, value):
                 result[keyword] = value
+        if "default" in result and not can_show(result["default"], result):
+            del result["default"]
         if result.get("additionalProperties") == {}:
             result["additionalProperties"] = True
         if isinstance(tagging := schema.get("discriminator"), dict):
@@ -356,8 +464,16 @@ class _Inliner:
         if "propertyNames" in result and (names := _as_keys(result.pop("propertyNames"))):
             result["propertyNames"] = names
             self.parts.append(names)
+        if _KEY_TYPE in result:
+            core = self._generator.key_types[result.pop(_KEY_TYPE)]
+            self.key_types.append((result.get("propertyNames", {}), core))
         self.parts.append(result)
         return result
+
+    def _inline_member(self, schema: Any) -> Any:
+        inlined = self._inline(schema)
+        defaults_to_none = isinstance(schema, dict) and schema.get("default", "") is None
+        return null_left_unsaid(inlined) if defaults_to_none else inlined
 
     def _require_tag(self, schema: Schema, tag: str) -> None:
         """A tagged union needs its tag, even where the field has a default."""
@@ -372,8 +488,6 @@ class _Inliner:
 def _says_something(keyword: str, value: Any) -> bool:
     if keyword in _RENAMED:
         return isinstance(value, int | float)
-    if keyword == "default":
-        return can_show(value)
     return keyword not in _DROPPED and (keyword, value) != ("description", "")
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
 from typing import Any, NamedTuple
@@ -13,8 +14,10 @@ from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Namespace, is_context, parameters_of, signature_of
 from toolkit.define.invoke import KeywordInvoker, is_async
 from toolkit.define.parameter import ToolParameter, UsesDepends, is_any, read_parameter
-from toolkit.define.target import Target, owner_of
+from toolkit.define.returns import return_schema
+from toolkit.define.target import Target
 from toolkit.errors import Problem
+from toolkit.schema.types import Schema
 
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 _DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
@@ -29,6 +32,7 @@ class Signature(NamedTuple):
     description: str
     parameters: list[ToolParameter]
     invoker: KeywordInvoker
+    returns: Callable[[], Schema | None]
     problems: list[Problem]
 
 
@@ -42,7 +46,12 @@ def parse_signature(target: Target, name: str) -> Signature:
         contexts=tuple(reader.contexts),
         positional=tuple(reader.positional),
     )
-    return Signature(reader.description, reader.parameters, invoker, reader.problems)
+    returns = partial(_returns, target)
+    return Signature(reader.description, reader.parameters, invoker, returns, reader.problems)
+
+
+def _returns(target: Target) -> Schema | None:
+    return return_schema(target.function, target.namespace())
 
 
 class _Reader:
@@ -85,8 +94,7 @@ class _Reader:
             [each for each in unfilled if each.name not in target.bound] if target.bound else unfilled
         )
 
-        written = inspect.unwrap(getattr(target.function, "__func__", target.function))
-        namespace = Namespace(written, self._owner())
+        namespace = target.namespace()
         names = {each.name for each in declared}
         docstring = read_docstring(self._docstring(inherit=bool(parameters)), names, self._name)
         self.problems += docstring.problems
@@ -103,13 +111,6 @@ class _Reader:
             self.positional = self.positional or [each.name for each in parameters[:1]]
         if hasattr(target.function, "__wrapped__") and not self.problems:
             self._check_wrapper(declared)
-
-    def _owner(self) -> type | None:
-        """Find the class whose body has the method."""
-        function = self._target.function
-        holder = self._target.tool_class or getattr(function, "__self__", None)
-        name = "run" if self._target.tool_class else function.__name__
-        return owner_of(holder if isinstance(holder, type) else type(holder), name)
 
     def _docstring(self, *, inherit: bool) -> str | None:
         """An override of `run` that has no docstring keeps that of the method it overrides."""

@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from toolkit.base import ToolBase
+from toolkit.define.hints import Namespace, type_arguments
 from toolkit.errors import Problem, ToolDefinitionError
 
 
@@ -19,6 +20,17 @@ class Target(NamedTuple):
     function: Any  # what has the signature and the `Args:`, with `self` bound; None where `run` is missing
     call: Callable[..., Any]  # the class itself, or `function` with a partial's arguments
     bound: frozenset[str] = frozenset()  # keywords that a partial has filled
+
+    def namespace(self) -> Namespace:
+        """Give the names that the function's hints can see."""
+        holder = self.tool_class or getattr(self.function, "__self__", None)
+        cls = holder if isinstance(holder, type) else type(holder)
+        owner = owner_of(cls, "run" if self.tool_class else self.function.__name__)
+        variables = None
+        if owner and getattr(owner, "__parameters__", None):
+            instance = getattr(self.function, "__self__", None)
+            variables = type_arguments(getattr(instance, "__orig_class__", cls)).get(owner)
+        return Namespace(inspect.unwrap(getattr(self.function, "__func__", self.function)), owner, variables)
 
 
 def read_target(target: Any) -> Target:

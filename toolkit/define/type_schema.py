@@ -3,12 +3,12 @@
 JSON's own types are composed here, so that tools which use no other never import `pydantic` itself.
 """
 
-from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, JSON_TYPES, SCALARS, Schema, choices_in, or_null
 
+_CACHE_SIZE = 2048
 _CORE_TYPES = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "none"}
 
 # pydantic's strict mode accepts some wrong values, such as `true` for `Literal[1, 2]`. These patterns match
@@ -23,7 +23,14 @@ _RECHECK_BY_FORMAT = {  # by `format` or `pattern`
     **dict.fromkeys(("base64", "base64url"), ANY_TEXT),  # stray characters are skipped
     **dict.fromkeys(("ipvanyaddress", "ipvanyinterface", "ipvanynetwork"), ANY_TEXT),  # 5 is read as 0.0.0.5
 }
-_LAX_FEATURES = frozenset({"custom-init", "extra-allowed", "generator", "hidden-field", "untagged-classes"})
+# What is known to need no more than those patterns. With any other feature, every call is checked first.
+_SAFE_FEATURES = frozenset({
+    *("any", "none", "bool", "int", "float", "str", "literal", "enum", "date", "datetime", "uuid"),
+    *("list", "tuple", "dict", "nullable", "union", "tagged-union", "default", "validated-default"),
+    *("model", "model-fields", "model-field", "dataclass", "dataclass-args", "dataclass-field"),
+    *("typed-dict", "typed-dict-field", "definitions", "definition-ref"),
+    *("function-after", "function-before", "function-wrap", "json-or-python", "lax-or-strict"),
+})  # fmt: skip
 _NAME_A_TYPE = frozenset({"type", "anyOf", "$ref", "enum", "format", "pattern"})
 
 
@@ -34,20 +41,30 @@ class TypeSchema(NamedTuple):
     features: frozenset[str] = frozenset()  # the kinds of core schema within it, and its classes' settings
     core_definitions: tuple[Any, ...] = ()
     definitions: tuple[tuple[str, Schema], ...] = ()  # of recursive types, for `$defs`
+    key_types: tuple[tuple[Schema, Any], ...] = ()  # see `GeneratedSchema`
+
+
+_cache: dict[object, TypeSchema] = {}
 
 
 def type_schema(hint: Any, suffix: str = "") -> TypeSchema:
     """Describe a resolved hint. The names of its recursive definitions end in `suffix`."""
-    try:
-        hash(hint)
-    except TypeError:
-        return _cached.__wrapped__(hint, "", suffix)
     # Hints that compare equal can differ, as in the order of a Literal's choices, so the repr is in the key.
-    return _cached(hint, "" if isinstance(hint, type) else repr(hint), suffix)
+    key = (hint, "" if isinstance(hint, type) else repr(hint), suffix)
+    try:
+        return _cache[key]
+    except TypeError:  # it cannot be hashed
+        return _compose(hint, suffix)
+    except KeyError:
+        made = _compose(hint, suffix)
+    if "custom-schema" not in made.features:  # a user's hook may give another schema next time
+        if len(_cache) >= _CACHE_SIZE:
+            _cache.clear()
+        _cache[key] = made
+    return made
 
 
-@lru_cache(maxsize=2048)
-def _cached(hint: Any, spelling: str, suffix: str) -> TypeSchema:
+def _compose(hint: Any, suffix: str) -> TypeSchema:
     origin, parts = get_origin(hint) or hint, get_args(hint)
     if hint is Any:
         return _leaf({"type": "any"}, {})
@@ -109,13 +126,18 @@ def _from_pydantic(hint: Any, suffix: str) -> TypeSchema:
     from toolkit.define.pydantic_schema import generate
 
     made = generate(hint, suffix)
-    recheck = _recheck_patterns(made.parts) if _LAX_FEATURES.isdisjoint(made.features) else {ANY_TEXT}
+    recheck = _recheck_patterns(made.parts) if _SAFE_FEATURES.issuperset(made.features) else {ANY_TEXT}
     core, shared = made.core, ()
     if core["type"] == "definitions":
         core, shared = core["schema"], core["definitions"]
-    definitions = (*made.definitions.items(),)
     return TypeSchema(
-        core, made.schema, frozenset(recheck), frozenset(made.features), (*shared,), definitions
+        core,
+        made.schema,
+        frozenset(recheck),
+        frozenset(made.features),
+        tuple(shared),
+        tuple(made.definitions.items()),
+        tuple(made.key_types),
     )
 
 

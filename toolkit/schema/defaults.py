@@ -9,6 +9,10 @@ from pydantic_core import to_json
 
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
+from toolkit.schema.walk import subschemas
+
+_PLAIN = {"type", "enum", "description", "default"}
+_MASKED = b'"**********"'  # how pydantic writes a secret
 
 
 class _Gap(NamedTuple):
@@ -19,11 +23,16 @@ class _Gap(NamedTuple):
     default: Any
 
 
-def can_show(default: Any) -> bool:
-    """Say whether a default is worth its tokens and is JSON, which has no NaN or infinity."""
-    if isinstance(default, (float, list, dict)):
-        return to_json(default) == to_json(default, inf_nan_mode="null")
-    return default is not None
+def can_show(default: Any, schema: Schema) -> bool:
+    """Say whether a default is worth its tokens, is no secret, and is JSON, which has no NaN or infinity."""
+    if default is None:
+        return False
+    if isinstance(default, (float, list, dict)) and to_json(default) != to_json(default, inf_nan_mode="null"):
+        return False
+    if isinstance(default, (int, float)) or schema.keys() <= _PLAIN:
+        return True
+    has_secrets = any(part.get("writeOnly") for part in subschemas(schema))
+    return not has_secrets and _MASKED not in to_json(default, serialize_unknown=True)
 
 
 def fill_defaults(resolver: RefResolver, value: Any, is_valid: Callable[[Any], bool]) -> None:

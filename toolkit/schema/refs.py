@@ -6,7 +6,9 @@ from typing import Any
 from urllib.parse import quote, unquote, urljoin
 
 from toolkit.schema.types import ALL_TYPES, Path, Schema, canonical_json, choices_in, declared_types, type_of
-from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, under
+from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, names_in, under
+
+_JOINED = ("allOf", "if", "then", "else", "dependentSchemas", "dependencies")
 
 Choices = dict[str, Any]  # values, by their canonical JSON
 
@@ -69,6 +71,19 @@ class RefResolver:
     def all_of(self, schema: Any) -> list[Schema]:
         """List a schema and those that it is joined with, by `$ref` and `allOf` at any depth."""
         return _reachable(schema, lambda part: self.beside(part, ["allOf"]))
+
+    def possible_for(self, schema: Any, value: Any = None) -> list[Schema]:
+        """As `all_of`, and with the conditional parts and the branches of unions that may fit `value`."""
+
+        def next_parts(part: Schema) -> list[Schema]:
+            branches = [branch for branch in under(part, UNIONS) if self._may_fit(branch, value)]
+            return self.beside(part, _JOINED) + branches
+
+        return _reachable(schema, next_parts)
+
+    def property_names(self, schema: Any) -> list[str]:
+        """List the keys that a schema names for its object, in any of its parts."""
+        return names_in(self.possible_for(schema))
 
     def certain_for(self, schema: Any, value: Any = None) -> list[Schema]:
         """As `all_of`, and with the branch of each union that a valid value must fit, where that is clear."""
@@ -136,13 +151,13 @@ class RefResolver:
         tags = {}
         for part in reversed(self.all_of(schema)):
             for name, member in part.get("properties", {}).items():
-                if choices := self._fixed_choices(member):
+                if choices := self.choices(member):
                     tags[name] = choices
         if id(schema) in self._base_uris:
             self._tags[id(schema)] = tags
         return tags
 
-    def _fixed_choices(self, schema: Any) -> Choices | None:
+    def choices(self, schema: Any) -> Choices | None:
         """Give a list that has every value that may fit a schema, where there is one."""
         for part in self.all_of(schema):
             if (listed := choices_in(part)) is not None:

@@ -26,6 +26,10 @@ INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
 OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
 
 
+class AlsoNull(dict[str, Any]):
+    """The schema of `X | None = None`. It shows only X, which costs fewer tokens, and yet null is valid."""
+
+
 def type_of(value: object) -> str:
     """Name a value's type as JSON Schema does, for which 1.0 is an integer."""
     if isinstance(value, float):
@@ -72,6 +76,24 @@ def or_null(schema: Schema, *, outside: Sequence[str] = (), type_list: bool = Fa
         return schema
     notes = {keyword: schema[keyword] for keyword in outside if keyword in schema}
     return {"anyOf": [*branches, {"type": "null"}], **notes}
+
+
+def null_left_unsaid(schema: Schema) -> Schema:
+    """Undo `or_null` for a property whose default is None."""
+    branches = [branch for branch in schema.get("anyOf", ()) if branch != {"type": "null"}]
+    if not 0 < len(branches) < len(schema.get("anyOf", ())):
+        return schema
+    return AlsoNull(any_of(branches) | {key: value for key, value in schema.items() if key != "anyOf"})
+
+
+def with_null_said(schema: Any) -> Any:
+    """Copy a schema, with each `AlsoNull` in it written out as a union."""
+    if isinstance(schema, list):
+        return [with_null_said(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: with_null_said(value) for key, value in schema.items()}
+    return or_null(copy, outside=["description"]) if isinstance(schema, AlsoNull) else copy
 
 
 def canonical_json(value: Any) -> str:

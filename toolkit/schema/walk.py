@@ -14,6 +14,7 @@ FOR_ANY_MEMBER = (
     *("patternProperties", "propertyNames", "unevaluatedProperties"),
     *("contains", "additionalItems", "unevaluatedItems"),
 )
+FOR_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
 FOR_MEMBERS = ("properties", "additionalProperties", "prefixItems", "items", *FOR_ANY_MEMBER)
 # Keywords that hold a dict of schemas, and those that hold data, which may look like a schema.
 BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies", *DEFINITIONS}
@@ -72,3 +73,22 @@ def members(schema: Schema, value: Any) -> Iterable[tuple[Any, Any]]:
     leading, rest = item_schemas(schema)
     indexes = range(len(value)) if isinstance(value, list) else ()
     return zip(indexes, chain(leading, repeat(rest)), strict=False)
+
+
+def names_in(schemas: Iterable[Schema]) -> list[str]:
+    """List the keys that some schemas describe or require, each once."""
+    names: list[str] = []
+    for schema in schemas:
+        names += schema.get("properties", ())
+        names += schema.get("required", ())
+        for name, others in schema.get("dependentRequired", {}).items():
+            names += [name, *others]
+    return [*dict.fromkeys(names)]
+
+
+def lists_every_key(schemas: list[Schema]) -> bool:
+    """Say whether an object's schemas forbid other keys, or list properties and are silent on others."""
+    others = [schema[keyword] for schema in schemas for keyword in FOR_OTHER_KEYS if keyword in schema]
+    if any(other is not False for other in others):
+        return False
+    return bool(others) or any(schema.get("properties") for schema in schemas)

@@ -30,12 +30,15 @@ def _repair_and_validate(
 ) -> tuple[dict[str, Any], str]:
     repair = Repair(validator, as_written)
     try:
-        repaired = repair.fit(parse_object(text), validator.schema)
+        repaired = repair.fit_arguments(parse_object(text))
         # A typed tool's Decimals are strings by now. Another tool's numbers must keep their digits.
         text = to_json(repaired).decode() if validator.is_typed else exact_json(repaired)
     except RecursionError:
         raise InvalidArguments(TOO_DEEP) from None
     errors = repair.errors
+    is_convertible = errors and all(error.is_convertible for error in errors)
+    if is_convertible and (converted := validator.validate_converted(text)) is not None:
+        return converted, text  # as `validate_as_sent` would have, had nothing else needed a repair
     if len(errors) < MAX_ERRORS:
         # Even a call that is known to be wrong is validated, so that the model hears of every error at once.
         try:

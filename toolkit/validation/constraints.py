@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import SchemaValidator
+from pydantic_core import SchemaError, SchemaValidator
 
-from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, Schema, choices_in, type_of
+from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, Schema, canonical_json, choices_in, type_of
 from toolkit.validation.messages import broken_rule, describe, one_of
+from toolkit.validation.parse import finder
 
 _FORMATS = {  # by `format` or `pattern`
     "date": re.compile(r"\d{4}-\d\d-\d\d\Z"),
@@ -19,6 +20,7 @@ _FORMATS = {  # by `format` or `pattern`
     DECIMAL_TEXT: re.compile(DECIMAL_TEXT),
     INTEGER_TEXT: re.compile(INTEGER_TEXT),
 }
+_NEVER_A_WORD = ("time", "uuid", "uuid4", "email", "uri", "ipv4", "ipv6", "ipvanyaddress")
 _Bounds = dict[str, Callable[[Any, Any], bool]]
 _NUMBER_BOUNDS: _Bounds = {
     "minimum": operator.ge,
@@ -33,7 +35,7 @@ _BOUNDS: dict[str, _Bounds] = {
     "array": {"minItems": operator.ge, "maxItems": operator.le},
     "object": {"minProperties": operator.ge, "maxProperties": operator.le},
 }
-_RULES = frozenset({"const", "enum", "format", "pattern"}).union(*_BOUNDS.values())
+_RULES = frozenset({"const", "enum", "format", "pattern", "uniqueItems"}).union(*_BOUNDS.values())
 _DIGITS = re.compile(r"[-+]?[\d.]+")
 _TIMES = {"date": SchemaValidator({"type": "date"}), "date-time": SchemaValidator({"type": "datetime"})}
 
@@ -49,12 +51,37 @@ def unmet_rule(value: Any, schema: Schema, check_format: bool) -> str | None:
         format = _FORMATS.get(schema.get("format", "")) or _FORMATS.get(schema.get("pattern", ""))
         if format and not format.match(value):
             return f"expected {describe([schema])}"
+    if (
+        schema.get("uniqueItems")
+        and isinstance(value, list)
+        and len(set(map(canonical_json, value))) < len(value)
+    ):
+        return broken_rule("uniqueItems")
     for keyword, holds in _BOUNDS.get(type_of(value), {}).items():
         limit = schema.get(keyword)
         size = value if isinstance(value, int | float) else len(value)
         if type(limit) in (int, float) and not holds(size, limit):
             return broken_rule(keyword, limit)
     return None
+
+
+def can_be_text(text: str, schema: Schema, check_format: bool) -> bool:
+    """Say whether a word such as "None" passes the rules that `unmet_rule` leaves to the validator."""
+    if check_format and schema.get("format") in _NEVER_A_WORD:
+        return False
+    try:
+        return finder(schema.get("pattern", ""))(text)
+    except SchemaError:  # it has lookaround
+        return True
+
+
+def choice_in_another_case(text: str, schema: Schema) -> str | None:
+    """Give the one choice that differs from the text only in case."""
+    folded = text.casefold()
+    matches = {
+        each for each in choices_in(schema) or () if isinstance(each, str) and each.casefold() == folded
+    }
+    return matches.pop() if len(matches) == 1 else None
 
 
 def takes_by_mistake(value: Any, branch: Schema, fitting: Schema) -> bool:

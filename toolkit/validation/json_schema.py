@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from toolkit.schema.types import Schema
 from toolkit.schema.walk import FOR_ANY_MEMBER, members, under
 from toolkit.validation.messages import DOES_NOT_FIT, broken_rule
 from toolkit.validation.parse import exact_number, finder, fits_float, repeats_a_key
+from toolkit.validation.unlisted_keys import UnlistedKeys
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 with needs_extra("jsonschema"):
@@ -65,10 +67,13 @@ class JsonSchemaValidator(ArgumentValidator):
             return accepted
         # A number out of range has been named by the repair pass, and must not hide the other errors.
         arguments = json.loads(text, parse_constant=lambda name: 0)
-        if _report_is_small(self.resolver, arguments):
+        if self._compiled.is_valid(arguments):
+            found = []
+        elif _report_is_small(self.resolver, arguments):
             found = list(_argument_errors(self._compiled.iter_errors(arguments)))
         else:
             found = [ArgumentError((key,), DOES_NOT_FIT) for key in self._wrong_parameters(arguments)]
+        found += islice(self._unlisted_keys.find(arguments), _MAX_ERRORS)
         return found or [ArgumentError((), DOES_NOT_FIT)]
 
     def _read(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
@@ -82,11 +87,17 @@ class JsonSchemaValidator(ArgumentValidator):
             return None
         if keys_may_repeat and repeats_a_key(text, arguments):
             return None
+        if any(self._unlisted_keys.find(arguments)) or not self.aliased.keys().isdisjoint(arguments):
+            return None
         if self._is_remote:
             return dict(json.loads(text, parse_float=exact_number))
         if self._has_defaults:
             fill_defaults(self.resolver, arguments, self._compiled.is_valid)
         return arguments
+
+    @cached_property
+    def _unlisted_keys(self) -> UnlistedKeys:
+        return UnlistedKeys(self.resolver)
 
     def _wrong_parameters(self, arguments: dict[str, Any]) -> Iterator[str]:
         """Name the parameters that are wrong, without asking why."""
@@ -144,7 +155,7 @@ def _argument_errors(errors: Iterable[Any]) -> Iterator[ArgumentError]:
                 ArgumentError((*path, key), "unknown name") for key in facts["unexpected"][:_MAX_ERRORS]
             )
         elif keyword == "propertyNames":
-            for _, reason in _argument_errors([facts["error"]]):
+            for _, reason, _ in _argument_errors([facts["error"]]):
                 yield ArgumentError((*path, facts["error"].instance), f"as a key, {reason}")
         elif "context" in facts:
             yield from _of_union(error, facts["context"])

@@ -69,7 +69,7 @@ def explain(tool_name: str, errors: list[ArgumentError]) -> str:
     ordered = sorted(ranks, key=ranks.__getitem__)
     lines = [f"Invalid arguments for '{tool_name}':"]
     said = set()
-    for path, reason in ordered[:_SHOWN_ERRORS]:
+    for path, reason, _ in ordered[:_SHOWN_ERRORS]:
         repeats = len(reason) > 100 and reason in said
         lines.append(f"- {_dotted(path)}: {'as above' if repeats else _shorten(reason, 500)}")
         said.add(reason)

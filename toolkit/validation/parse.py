@@ -2,9 +2,11 @@
 
 import json
 import re
+from ast import literal_eval
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
+from itertools import dropwhile
 from math import isfinite
 from typing import Any
 
@@ -17,6 +19,21 @@ MAX_CHARS = 10_000_000
 MAX_DEPTH = 200  # pydantic's parser holds this limit
 TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
 _ESCAPED_COLON = r"\\u003[aA]"
+_TOKEN = re.compile(
+    r"""
+    "(?:[^"\\]|\\.)*+"?                  # a string in JSON's quotes
+    | '(?:[^'\\]|\\.)*+(?P<closed>')?    # a string in Python's
+    | \b(?:True|False|None)\b
+    | [\[{]\s*+,                         # a comma that follows nothing, which stays an error
+    | ,(?=\s*+[\]}])
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_PYTHON_STRING = re.compile(r"""'(?:[^\\]|\\[\\'"nrtxuU])*+""")  # with the escapes that repr() writes
+_WORDS = {"True": "true", "False": "false", "None": "null", ",": ""}
+_RAW_WHITESPACE = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_ESCAPE_OR_WHITESPACE = re.compile(r"\\.|[\n\r\t]", re.DOTALL)
+_SPACE: Any = re.compile(r"\s*").match
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -65,11 +82,63 @@ def parse_object(text: str) -> dict[str, Any]:
 
 
 def parse(text: str) -> Any:
+    """Read JSON or, failing that, text that can only be a slip for some JSON."""
     try:
-        from_json(text)  # for its limit on depth, and to tell text that is cut off from text that is wrong
+        return _parse_strictly(text)
     except (ValueError, TypeError) as error:
-        raise InvalidArguments(_explain(error)) from None
+        failure: Exception = error
+    if not _is_final(failure):
+        try:
+            return _parse_repeated(_TOKEN.sub(_as_json_token, text))
+        except (ValueError, TypeError, SyntaxError, RecursionError) as error:
+            failure = error if _is_final(error) else failure
+    raise InvalidArguments(_explain(failure))
+
+
+def _parse_strictly(text: str) -> Any:
+    from_json(text)  # for its limit on depth, and to tell text that is cut off from text that is wrong
     return _DECODER.raw_decode(text.lstrip())[0]
+
+
+def _is_final(error: Exception) -> bool:
+    """Say whether no other reading can help: the text is cut off or too deep, or has a key twice."""
+    return isinstance(error, InvalidArguments) or str(error).startswith(("EOF", "recursion"))
+
+
+def _as_json_token(match: re.Match[str]) -> str:
+    """Respell a string or a word as JSON, and drop a trailing comma. Numbers are never touched."""
+    token = match[0]
+    if token[0] == '"':
+        return _escape_whitespace(token)
+    if token[0] != "'":
+        return _WORDS.get(token, token)
+    if not match["closed"]:
+        return '"'  # the parser then reports that the text is cut off
+    if not _PYTHON_STRING.fullmatch(token):
+        raise ValueError("It has a backslash that may belong to a path.")
+    return json.dumps(literal_eval(_escape_whitespace(token)))
+
+
+def _escape_whitespace(string: str) -> str:
+    """Escape raw line breaks and tabs. After a lone backslash, as in a shell script, they stay wrong."""
+    return _ESCAPE_OR_WHITESPACE.sub(lambda match: _RAW_WHITESPACE.get(match[0], match[0]), string)
+
+
+def _parse_repeated(text: str) -> Any:
+    """Read one value. Some streams send an empty object first, or the same object twice."""
+    values, start = [], _SPACE(text).end()
+    while start < len(text):
+        try:
+            end = _DECODER.raw_decode(text, start)[1]
+        except (json.JSONDecodeError, RecursionError):
+            end = len(text)  # the strict parser says what is wrong
+        values.append(_parse_strictly(text[start:end]))
+        start = _SPACE(text, end).end()
+    if len(values) != 1:
+        objects = [*dropwhile(lambda value: value == {}, values)] or values[:1]
+        if len({exact_json(each) for each in objects}) != 1 or not isinstance(objects[0], dict):
+            raise ValueError("There are several values.")
+    return values[-1]
 
 
 def exact_json(value: object) -> str:
@@ -104,6 +173,8 @@ def repeats_a_key(text: str, parsed: object) -> bool:
 
 def _explain(error: Exception) -> str:
     reason = str(error)
+    if isinstance(error, InvalidArguments):
+        return reason
     if isinstance(error, TypeError | UnicodeError):
         return "The arguments are not valid Unicode."
     if reason.startswith("EOF"):

@@ -6,14 +6,24 @@ It reads the keywords that decide a value's form, and passes over the rest, whic
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import compress
 from operator import is_
 from typing import Any, NamedTuple
 
 from toolkit.errors import InvalidArguments
 from toolkit.schema.refs import Choices
-from toolkit.schema.types import DECIMAL_TEXT, SCALARS, Path, Schema, type_of, types_in
+from toolkit.schema.types import (
+    DECIMAL_TEXT,
+    SCALARS,
+    AlsoNull,
+    Path,
+    Schema,
+    canonical_json,
+    type_of,
+    types_in,
+)
 from toolkit.schema.walk import item_schemas
-from toolkit.validation.constraints import takes_by_mistake, unmet_rule
+from toolkit.validation.constraints import can_be_text, choice_in_another_case, takes_by_mistake, unmet_rule
 from toolkit.validation.messages import broken_rule, describe, describe_value, one_of, unknown_name
 from toolkit.validation.parse import MAX_DEPTH, TOO_DEEP, Number, fits_float, parse
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
@@ -23,6 +33,8 @@ _MAX_VISITS = 2_000_000
 _COMBINING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _ANNOTATIONS = frozenset({"description", "title", "default", "discriminator"})
 _TYPE_ONLY = _ANNOTATIONS | {"type"}
+_WRAPPERS = frozenset({"arguments", "parameters", "args", "input"})
+_NOTHING = ("", "null", "None")
 _EXACT = SCALARS - {float}
 
 
@@ -46,6 +58,21 @@ class Repair:
         self._ways: dict[Path, int] = {}
         self._trials: dict[tuple[Path, int, int], _Trial] = {}
 
+    def fit_arguments(self, arguments: dict[str, Any]) -> Any:
+        """Repair a whole call: take it out of a wrapper, and give parameters their own names back."""
+        validator = self._validator
+        if len(arguments) == 1 and not _WRAPPERS.isdisjoint(arguments):
+            [(key, inside)] = arguments.items()
+            inside = _convert(inside, ["object"])
+            if isinstance(inside, dict) and validator.refuses_key(key):
+                arguments = inside
+        if not validator.aliased.keys().isdisjoint(arguments):
+            renamed = {validator.aliased.get(key, key): value for key, value in arguments.items()}
+            if len(renamed) < len(arguments):
+                raise InvalidArguments("The arguments give one parameter under two names.")
+            arguments = renamed
+        return self.fit(arguments, validator.schema)
+
     def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:
         if schema is False:
             return self._note(value, path, broken_rule("falseSchema"))
@@ -53,6 +80,8 @@ class Repair:
             schema = {}
         if type(value) in _EXACT and _TYPE_ONLY.issuperset(schema) and type_of(value) == schema.get("type"):
             return value  # most values are of this kind: no rule but the type, which they have
+        if value is None and type(schema) is AlsoNull:
+            return value
         if combines := not _COMBINING.isdisjoint(schema):
             if "$ref" in schema:
                 _, value, errors, repairs = self._try(value, self._follow(schema), path)
@@ -65,13 +94,16 @@ class Repair:
         if not _has_type(value, types := types_in(schema)):
             converted = _convert(value, types)
             if not _has_type(converted, types):
-                return self._note(value, path, f"expected {describe([schema])}, got {describe_value(value)}")
+                return self._note_type(value, [schema], path)
             value = converted
             self._repairs += 1
         kind = type(value)
         if (kind is Number and not fits_float(value.text)) or (kind is int and _overflows(value, types)):
             return self._note(value, path, "expected a finite number within the range of a float")
         if reason := unmet_rule(value, schema, self._validator.is_typed):
+            if kind is str and (choice := choice_in_another_case(value, schema)) not in (None, value):
+                self._repairs += 1
+                return choice
             self._note(value, path, reason)
         if kind is not dict and kind is not list:
             return value
@@ -103,6 +135,8 @@ class Repair:
         for key, value in given.items():
             place = (*path, key)
             if key in properties:
+                if isinstance(value, str) and value in _NOTHING:
+                    value = self._text_for_nothing(value, properties[key], key in required, place)
                 if value is None and key not in required and self._refuses_null(properties[key], place):
                     del result[key]  # null can only mean "not given"
                     self._repairs += 1
@@ -117,8 +151,27 @@ class Repair:
                 self._note(value, place, reason.replace("expected", "expected this key to be", 1))
             elif others or walk_all:
                 result[key] = self.fit(value, others, place)
-            changed = changed or result[key] is not value
+            changed = changed or result[key] is not given[key]
+        if not properties and len(given) > 1 and self._validator.merges_keys([*given], schema):
+            self._note(given, path, "has two keys that mean the same; give each key once")
         return result if changed else given
+
+    def _text_for_nothing(self, text: str, schema: Any, is_required: bool, path: Path) -> str | None:
+        """Give None for "", "null" or "None", where the value is optional and can be no such text."""
+        branches = self._flatten([schema])
+        for branch in branches:
+            trial = self._try(text, branch, path)
+            is_text = isinstance(trial.value, str) and not trial.errors
+            if is_text and can_be_text(trial.value, branch, self._validator.is_typed):
+                return text
+        takes_null = not self._refuses_null(schema, path)
+        if is_required and not takes_null:
+            return text
+        has_default = isinstance(schema, dict) and schema.get("default") is not None
+        if not text and takes_null and not is_required and (has_default or self._validator.null_clears):
+            return text  # it could mean null, or not given
+        self._repairs += 1
+        return None
 
     def _fit_union(self, value: Any, branches: list[Schema], path: Path) -> Any:
         """Prefer a branch that takes the value as it is. Repair it only where all repairs agree."""
@@ -149,8 +202,9 @@ class Repair:
             fewest = min(near, key=len)
             self.errors += fewest
             return value
-        got = "" if near else f", got {describe_value(value)}"
-        return self._note(value, path, f"expected {describe(branches)}{got}")
+        if near:
+            return self._note(value, path, f"expected {describe(branches)}")
+        return self._note_type(value, branches, path)
 
     def _exact(self, given: Any, value: Any, branches: list[Schema], path: Path) -> Any:
         """Hand a `Decimal` its digits as text where a float would change them."""
@@ -181,20 +235,21 @@ class Repair:
             return branches
         tags = [self._validator.resolver.tags(branch) for branch in objects]
         for name in objects[0].get("required", ()):
-            if all(
-                name in own and name in it.get("required", ()) for own, it in zip(tags, objects, strict=True)
-            ):
-                place = (*path, name)
-                pairs = zip(objects, tags, strict=True)
-                fitting = [it for it, own in pairs if self._is_choice(value.get(name), own[name], place)]
-                if not fitting:
-                    choices = [choice for own in tags for choice in own[name].values()]
-                    self._note(value, place, f"expected {one_of(choices)}")
-                return fitting
+            if all(name in own for own in tags) and all(name in each.get("required", ()) for each in objects):
+                choices = [own[name] for own in tags]
+                fits = self._match_tag(value.get(name), choices, (*path, name))
+                return list(compress(objects, fits))
         return branches
 
-    def _is_choice(self, value: Any, choices: Choices, path: Path) -> bool:
-        return not self._try(value, {"enum": [*choices.values()]}, path).errors
+    def _match_tag(self, tag: Any, choices: list[Choices], path: Path) -> list[bool]:
+        """Say which branches have a tag among their choices: as it is or, failing that, repaired."""
+        text = canonical_json(tag)
+        fits = [text in own for own in choices]
+        if not any(fits):
+            fits = [not self._try(tag, {"enum": [*own.values()]}, path).errors for own in choices]
+        if not any(fits):
+            self._note(tag, path, f"expected {one_of([each for own in choices for each in own.values()])}")
+        return fits
 
     def _try(self, value: Any, schema: Schema | bool, path: Path) -> _Trial:
         """Fit without noting anything. The trial is cached, or nested unions would multiply the work."""
@@ -210,6 +265,8 @@ class Repair:
         return trial
 
     def _refuses_null(self, schema: Schema | bool, path: Path) -> bool:
+        if type(schema) is AlsoNull:
+            return False
         plainly = isinstance(schema, dict) and not _has_type(None, types_in(schema))
         return plainly or bool(self._try(None, schema, path).errors)
 
@@ -237,18 +294,31 @@ class Repair:
         """A reference that cannot be followed is left to the validator."""
         return self._validator.resolver.target(schema, True)
 
+    def _note_type(self, value: Any, branches: list[Schema], path: Path) -> Any:
+        reason = f"expected {describe(branches)}, got {describe_value(value)}"
+        has_rules = any(keyword in branch for branch in branches for keyword in ("enum", "const", "format"))
+        self.errors.append(ArgumentError(path, reason, is_convertible=not has_rules))
+        return value
+
     def _note(self, value: Any, path: Path, reason: str) -> Any:
         self.errors.append(ArgumentError(path, reason))
         return value
 
 
 def _convert(value: Any, types: Sequence[str]) -> Any:
-    """Return the one other thing that a value can mean: JSON sent as text, or a whole number with a point."""
+    """Return the one other thing that a value can mean, such as the JSON in a string or 12 for 12.0."""
     if isinstance(value, str):
         try:
-            value = parse(value.lower() if value in ("True", "False") else value)
+            value = parse(value)
         except InvalidArguments:
             return value
+    if (
+        isinstance(value, dict)
+        and len(value) == 1
+        and isinstance(value.get("item"), list)
+        and "object" not in types
+    ):
+        return value["item"]  # a list as XML has it
     if isinstance(value, Number) and "integer" in types and "number" not in types and fits_float(value.text):
         exact = Decimal(value.text) if value else Decimal(0)
         return int(exact) if exact == exact.to_integral_value() else value

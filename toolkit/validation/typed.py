@@ -1,6 +1,10 @@
 """Validates the arguments of a typed function: its parameters' types, joined into one pydantic validator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from opcode import opmap
+from traceback import walk_tb
 from typing import Any
 
 from pydantic_core import (
@@ -9,19 +13,21 @@ from pydantic_core import (
     ValidationError,
     core_schema,
     from_json,
+    to_json,
     to_jsonable_python,
 )
 
 from toolkit.define.parameter import ToolParameter
 from toolkit.define.type_schema import type_schema
 from toolkit.schema.defaults import can_show
-from toolkit.schema.types import SCALARS, Path, Schema
+from toolkit.schema.types import SCALARS, Path, Schema, null_left_unsaid
 from toolkit.validation.messages import broken_rule
 from toolkit.validation.parse import finder, repeats_a_key
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
+_CONVERTERS = frozenset({"function-before", "function-wrap"})
 # With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
-_LEAVES_JSON = frozenset({"function-before", "function-wrap", "chain", "validated-default"})
+_LEAVES_JSON = _CONVERTERS | {"chain", "validated-default"}
 _BOUNDS = {  # pydantic's errors, and the JSON Schema keywords that they stand for
     "greater_than": "exclusiveMinimum",
     "greater_than_equal": "minimum",
@@ -34,10 +40,11 @@ _Validate = Callable[..., tuple[dict[str, Any], None, set[str]]]  # gives the va
 
 
 class TypedValidator(ArgumentValidator):
+    _validate: _Validate | None = None
+    _needs_recheck: Callable[[str], bool] | None = None
+
     def __init__(self, parameters: list[ToolParameter]) -> None:
-        self._parameters = parameters
-        self._validate: _Validate | None = None
-        self._needs_recheck: Callable[[str], bool] | None = None
+        self.parameters = parameters
         properties: dict[str, Schema] = {}
         definitions: dict[str, Schema] = {}
         for position, parameter in enumerate(parameters, 1):
@@ -45,14 +52,11 @@ class TypedValidator(ArgumentValidator):
             if definitions and any(definitions.get(name, it) != it for name, it in own.definitions):
                 own = type_schema(parameter.hint, f"_{position}")  # another class of the same name came first
             definitions.update(own.definitions)
-            properties[parameter.key] = (
-                own.schema | {"description": parameter.description} | _shown(parameter.default)
-            )
-        required = [parameter.key for parameter in parameters if not parameter.default]
+            properties[parameter.key] = _property(parameter, own.schema)
         self.schema = {
             "type": "object",
             "properties": properties,
-            "required": required,
+            "required": [parameter.key for parameter in parameters if not parameter.default],
             "additionalProperties": False,
         }
         if definitions:
@@ -72,31 +76,69 @@ class TypedValidator(ArgumentValidator):
         return arguments
 
     def validate_repaired(self, text: str) -> dict[str, Any] | list[ArgumentError]:
-        validate = self._validate or self._compile()
-        # Lax mode is safe here, since the repair pass has checked the types.
-        for strict in (True, False) if self._leaves_json else (True,):
+        try:
             try:
-                return validate(text, strict=strict, extra=self._extra)[0]
-            except ValidationError as error:
-                errors = error.errors(include_url=False, include_input=False)
-        return _argument_errors(errors, text)
+                return self._read(text, strict=True)
+            except ValidationError:
+                if self._features.isdisjoint(_LEAVES_JSON):
+                    raise
+                return self._read(text, strict=False)  # safe, since the repair pass has checked the types
+        except ValidationError as error:
+            return _argument_errors(error.errors(include_url=False, include_input=False), text)
+
+    def validate_converted(self, text: str) -> dict[str, Any] | None:
+        if not self._features.isdisjoint(_CONVERTERS):
+            with suppress(Exception):
+                return self._read(text, strict=True)
+        return None
+
+    def merges_keys(self, keys: list[str], schema: Schema) -> bool:
+        for names, validator in self._key_validators:
+            if names == schema.get("propertyNames", {}):
+                with suppress(Exception):  # a wrong key is named when the whole call is validated
+                    if len(validator.validate_json(to_json(dict.fromkeys(keys)))) < len(keys):
+                        return True
+        return False
+
+    def _read(self, text: str, strict: bool) -> dict[str, Any]:
+        validate = self._validate or self._compile()
+        extra = None if "extra-allowed" in self._features else "forbid"  # "forbid" would override "allow"
+        arguments = validate(text, strict=strict, extra=extra)[0]
+        return _with_lists(arguments) if "generator" in self._features else arguments
 
     def _compile(self) -> _Validate:
         """Join the validators at the first call, since most tools of a large catalog never get one."""
-        types = [parameter.type for parameter in self._parameters]
-        features = frozenset().union(*(own.features for own in types))
-        self.tries_every_branch = "untagged-classes" in features
-        self._leaves_json = not features.isdisjoint(_LEAVES_JSON)
-        self._extra = None if "extra-allowed" in features else "forbid"  # "forbid" would override "allow"
-        if patterns := frozenset().union(*(own.recheck for own in types)):
+        types = [parameter.type for parameter in self.parameters]
+        self._features = frozenset[str]().union(*(each.features for each in types))
+        self.tries_every_branch = "untagged-classes" in self._features
+        if patterns := frozenset[str]().union(*(each.recheck for each in types)):
             self._needs_recheck = finder("|".join(sorted(patterns)))
-        fields = {parameter.name: _core_field(parameter) for parameter in self._parameters}
-        shared = {each["ref"]: each for own in types for each in own.core_definitions}
-        joined = core_schema.definitions_schema(
-            core_schema.model_fields_schema(fields, extra_behavior="forbid"), [*shared.values()]
-        )
-        self._validate = SchemaValidator(joined, {"cache_strings": "keys"}).validate_json
+        shared = [*{core["ref"]: core for each in types for core in each.core_definitions}.values()]
+        self._key_validators = [
+            (names, SchemaValidator(core_schema.definitions_schema(core_schema.dict_schema(core), shared)))
+            for each in types
+            for names, core in each.key_types
+        ]
+        cores = {parameter.name: _core_field(parameter) for parameter in self.parameters}
+        joined = core_schema.model_fields_schema(cores, extra_behavior="forbid")
+        validator = SchemaValidator(core_schema.definitions_schema(joined, shared), {"cache_strings": "keys"})
+        self._validate = validator.validate_json
         return self._validate
+
+
+def _property(parameter: ToolParameter, schema: Schema) -> Schema:
+    described = schema | {"description": parameter.description}
+    if "default" not in parameter.default:
+        return described
+    default = parameter.default["default"]
+    if default is None:
+        return null_left_unsaid(described)
+    if type(default) not in SCALARS:
+        try:
+            default = to_jsonable_python(default, round_trip=True)
+        except (PydanticSerializationError, ValueError):
+            return described
+    return described | {"default": default} if can_show(default, schema) else described
 
 
 def _core_field(parameter: ToolParameter) -> core_schema.ModelField:
@@ -112,14 +154,22 @@ def _core_field(parameter: ToolParameter) -> core_schema.ModelField:
     )
 
 
-def _shown(default: dict[str, Any]) -> Schema:
-    value = default.get("default")
-    if type(value) not in SCALARS:
-        try:
-            value = to_jsonable_python(value, round_trip=True)
-        except (PydanticSerializationError, ValueError):
-            return {}
-    return {"default": value} if can_show(value) else {}
+def _with_lists(value: Any) -> Any:
+    """Put a list in each `Iterable` field of a model, where pydantic gives an iterator for one reading."""
+    if isinstance(value, Iterator) and type(value).__name__ == "ValidatorIterator":
+        value = list(value)
+    if type(value) is tuple:
+        return tuple(map(_with_lists, value))
+    if isinstance(value, list):
+        value[:] = map(_with_lists, value)
+    elif isinstance(value, dict):
+        value.update({key: _with_lists(member) for key, member in value.items()})
+    elif is_dataclass(value):
+        for field in fields(value):
+            object.__setattr__(value, field.name, _with_lists(getattr(value, field.name, None)))
+    elif hasattr(value, "__pydantic_fields_set__"):
+        _with_lists(vars(value))
+    return value
 
 
 def _argument_errors(errors: list[Any], text: str) -> list[ArgumentError]:
@@ -130,11 +180,23 @@ def _argument_errors(errors: list[Any], text: str) -> list[ArgumentError]:
 
 
 def _reason(error: Any) -> str:
-    """Word a bound as for a tool from JSON Schema."""
-    limit = next(iter(error.get("ctx", {}).values()), None)
-    if error["type"] in _BOUNDS and isinstance(limit, int | float):
-        return broken_rule(_BOUNDS[error["type"]], limit)
+    detail = next(iter(error.get("ctx", {}).values()), None)
+    if error["type"] in _BOUNDS and isinstance(detail, int | float):
+        return broken_rule(_BOUNDS[error["type"]], detail)  # in the words that a JSON Schema tool gets
+    if isinstance(detail, BaseException) and not _is_deliberate(detail):
+        return f"is not valid ({type(detail).__name__})"
     return str(error["msg"])
+
+
+def _is_deliberate(error: BaseException) -> bool:
+    """Say whether a validator raised an exception itself. One from a call inside it may quote a secret."""
+    if (last := error.__traceback__) is None:
+        return False
+    while last.tb_next:
+        last = last.tb_next
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+    own_frames = sum(not module.startswith("pydantic.") for module in modules)
+    return own_frames <= 1 and last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
 
 
 def _path(location: Path, value: Any) -> Path:

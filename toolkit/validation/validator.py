@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from toolkit.names import parameter_aliases
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Path, Schema
+from toolkit.schema.walk import lists_every_key, names_in
 
 
 class ArgumentError(NamedTuple):
@@ -13,6 +15,9 @@ class ArgumentError(NamedTuple):
 
     path: Path
     reason: str
+    is_convertible: bool = (
+        False  # only the type is wrong, so a user's own validator may yet convert the value
+    )
 
 
 class ArgumentValidator(ABC):
@@ -30,6 +35,25 @@ class ArgumentValidator(ABC):
     @abstractmethod
     def validate_repaired(self, text: str) -> dict[str, Any] | list[ArgumentError]:
         """Return the tool's arguments for a repaired JSON object, or what is wrong with it."""
+
+    def validate_converted(self, text: str) -> dict[str, Any] | None:
+        """Return the arguments where the user's own validators convert each value that has the wrong type."""
+        return None
+
+    def merges_keys(self, keys: list[str], schema: Schema) -> bool:
+        """Say whether two keys of a dict with this schema would be converted to the same key."""
+        return False
+
+    def refuses_key(self, key: str) -> bool:
+        """Say whether a key is no parameter, and the schema allows no others."""
+        schemas = self.resolver.possible_for(self.schema)
+        return key not in names_in(schemas) and lists_every_key(schemas)
+
+    @cached_property
+    def aliased(self) -> dict[str, str]:
+        """The parameters that providers are offered under an alias, by that alias."""
+        aliases = parameter_aliases(self.resolver.property_names(self.schema))
+        return {alias: name for name, alias in aliases.items()}
 
     @cached_property
     def resolver(self) -> RefResolver:

@@ -1,0 +1,57 @@
+"""Finds a misspelt key that a JSON Schema lets through.
+
+Most real schemas list their properties and say nothing about other keys. So `dry_run` for `dryRun` is valid,
+and the tool would run on its default.
+"""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema
+from toolkit.schema.walk import lists_every_key, names_in
+from toolkit.validation.messages import unknown_name
+from toolkit.validation.validator import ArgumentError
+
+_SIMILARITY = 0.8
+_LONGEST_NAME = 100
+
+
+class UnlistedKeys:
+    """At the top, any key that is not listed is an error. Deeper, only a near miss of an absent key is."""
+
+    def __init__(self, resolver: RefResolver) -> None:
+        self._resolver = resolver
+        top = resolver.possible_for(resolver.root)
+        self._names = names_in(top)
+        self._allowed = frozenset(self._names) if lists_every_key(top) else None
+        self._has_inner_objects = any(path and _is_silent(part) for path, part in resolver.parts) or any(
+            part.get("$ref") == "#" for _, part in resolver.parts
+        )
+
+    def find(self, arguments: dict[str, Any]) -> Iterator[ArgumentError]:
+        if self._allowed is not None and not self._allowed.issuperset(arguments):
+            for key in arguments:
+                if key not in self._allowed:
+                    yield ArgumentError((key,), unknown_name(key, self._names))
+        if self._has_inner_objects:
+            yield from self._near_misses(arguments)
+
+    def _near_misses(self, arguments: dict[str, Any]) -> Iterator[ArgumentError]:
+        for path, members, schemas in self._resolver.objects_in(arguments, self._resolver.possible_for):
+            names = names_in(schemas)
+            if path and (unlisted := members.keys() - names) and lists_every_key(schemas):
+                absent = [_simplified(name) for name in names if name not in members]
+                for key in filter(unlisted.__contains__, members):
+                    if get_close_matches(_simplified(key), absent, 1, _SIMILARITY):
+                        yield ArgumentError((*path, key), unknown_name(key, names))
+
+
+def _is_silent(schema: Schema) -> bool:
+    return bool(schema.get("properties")) and "additionalProperties" not in schema
+
+
+def _simplified(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", name[:_LONGEST_NAME]).casefold()
