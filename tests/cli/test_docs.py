@@ -27,7 +27,7 @@ Tags: `travel`, `write`
 | `seats[].row` | integer (minimum: 1) | yes |  | The row. |
 | `seats[].side` | "aisle" or "window" | no | `"aisle"` |  |
 | `bags` | integer (maximum: 8) | no | `0` | How many bags. |
-| `day` | string (format: "date") or null | no |  | When to go. |
+| `day` | string (format: "date") | no |  | When to go. |
 
 ## cancel
 

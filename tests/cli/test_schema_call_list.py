@@ -59,7 +59,7 @@ def test_call_prints_the_content_alone(cli):
         (["Book"], "seats"),
         (["Book", "{"], "incomplete"),
         (["Book", '{"\udcff": 1}'], "Error"),
-        (["book"], "no tool named 'book'"),
+        (["Boook"], "no tool named 'Boook'"),
     ],
 )
 def test_a_failed_call_exits_with_1(cli, arguments, message):

@@ -270,8 +270,7 @@ def test_one_name_never_has_two_definitions(section, strict):
 
     tools = [listing("a", "string"), listing("b", "integer"), listing("c", "string")]
     schemas = [each["function"]["parameters"] for each in format_tools(tools, strict=strict)]
-    section_offered = "$defs" if strict else section
-    first_wins = schemas[2][section_offered] | schemas[1][section_offered] | schemas[0][section_offered]
+    first_wins = schemas[2]["$defs"] | schemas[1]["$defs"] | schemas[0]["$defs"]
     assert first_wins.keys() == {"List", "Item", "List_b", "Item_b"}
-    validators = [Draft202012Validator(schema | {section_offered: first_wins}) for schema in schemas]
+    validators = [Draft202012Validator(schema | {"$defs": first_wins}) for schema in schemas]
     assert [each.is_valid({"default": [1]}) for each in validators] == [False, True, False]

@@ -77,10 +77,8 @@ def can_be_text(text: str, schema: Schema, check_format: bool) -> bool:
 
 def choice_in_another_case(text: str, schema: Schema) -> str | None:
     """Give the one choice that differs from the text only in case."""
-    folded = text.casefold()
-    matches = {
-        each for each in choices_in(schema) or () if isinstance(each, str) and each.casefold() == folded
-    }
+    folded = text.lower()  # casefold would take µ for μ
+    matches = {each for each in choices_in(schema) or () if isinstance(each, str) and each.lower() == folded}
     return matches.pop() if len(matches) == 1 else None
 
 
