@@ -296,8 +296,10 @@ def test_a_mutable_default_is_fresh_for_each_call():
 
 @pytest.mark.filterwarnings("error")
 def test_field_gives_defaults_constraints_and_aliases():
-    assert schema_of(int, Field(3, le=8, description="Loses.")) == {
+    described = echo_of(int, Field(3, le=8, description="In days.")).registry["echo"]
+    assert described.parameters["properties"]["x"] == {
         "type": "integer",
+        "description": "It.\nIn days.",
         "maximum": 8,
         "default": 3,
     }

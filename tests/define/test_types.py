@@ -50,7 +50,7 @@ class Seat(BaseModel):
 
     Attributes:
         row: From the front.
-        note: Loses to the field's own.
+        note: Anything else.
     """
 
     row: int = Field(alias="rowNumber")
@@ -191,7 +191,7 @@ def test_nested_fields_are_described():
         "description": "A seat.",
         "properties": {
             "rowNumber": {"type": "integer", "description": "From the front."},
-            "note": {"type": "string", "description": "For the crew."},
+            "note": {"type": "string", "description": "Anything else.\nFor the crew."},
         },
         "required": ["rowNumber"],
         "additionalProperties": False,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, get_arg
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+from toolkit.define.docstring import join_descriptions
 from toolkit.define.hints import UnsupportedType, annotated
 from toolkit.define.type_schema import TypeSchema, type_schema
 from toolkit.schema.types import SCALARS
@@ -44,6 +45,7 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
             hint = annotated(hint, [written])
         else:
             default = _fresh(written)
+    whole_hint, settings = hint, None
     if not isinstance(hint, type) and get_origin(hint) is Annotated:
         hint, settings = _split(hint)
         declared: dict[str, Any] = {}
@@ -55,6 +57,8 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
         if not isinstance(key, str):
             raise UnsupportedType("its alias must be one plain name")
     schema = type_schema(hint)
+    if settings or "description" in schema.schema:
+        description = join_descriptions(description, _field_description(whole_hint))
     if validates and default:
         default = _validated(default, schema)
     return ToolParameter(parameter.name, key, hint, schema, default, description)
@@ -98,6 +102,15 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
             constraints.append(each)
     settings = [each for each in metadata if is_field(each)]
     return (annotated(hint, constraints) if constraints else hint), settings
+
+
+def _field_description(hint: Any) -> str | None:
+    """Find the description of a `Field` that is about the whole value, also behind an alias."""
+    if get_origin(hint) is Annotated:
+        inner, *metadata = get_args(hint)
+        texts = [each.description for each in metadata if is_field(each) and each.description]
+        return texts[-1] if texts else _field_description(inner)
+    return _field_description(hint.__value__) if hasattr(hint, "__value__") else None
 
 
 def _default(settings: "FieldInfo") -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit, to_json
 
-from toolkit.define.docstrings import own_docstring, read_attributes
+from toolkit.define.docstring import join_descriptions, read_attributes
 from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, map_types
 from toolkit.schema.defaults import can_show
 from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, null_left_unsaid, or_null
@@ -276,21 +276,20 @@ class _Generator(GenerateJsonSchema):
         cls, keys = schema["cls"], _keys(schema)
         if len(keys) > len(result["properties"]):
             self.features.add("hidden-field")
-        for base in _class_and_bases(cls):
-            docstring = read_attributes(text, keys, base.__name__) if (text := own_docstring(base)) else None
-            for name, description in docstring.entries.items() if docstring else ():
-                if description and keys.get(name) in result["properties"]:
-                    result["properties"][keys[name]].setdefault("description", description)
-            if base is cls:
-                result["description"] = docstring.prose if docstring else ""
+        docstrings = [read_attributes(base, keys) for base in _class_and_bases(cls)]
+        result["description"] = docstrings[0].prose
+        entries = {name: text for each in reversed(docstrings) for name, text in each.entries.items() if text}
+        for name, entry in entries.items():
+            if (field := result["properties"].get(keys[name])) is not None:
+                field["description"] = join_descriptions(entry, field.get("description"))
         return result
 
     def _describe_tuple(self, result: Schema, cls: Any) -> Schema:
         """A named tuple is an array, whose order a model could only guess."""
         names = getattr(cls, "_fields", ())
-        entries = read_attributes(text, names, cls.__name__).entries if (text := own_docstring(cls)) else {}
+        entries = read_attributes(cls, names).entries
         for name, item in zip(names, result.get("prefixItems", ()), strict=False):
-            description = item.get("description") or entries.get(name)
+            description = join_descriptions(entries.get(name, ""), item.get("description"))
             item["description"] = f"{name}: {description}" if description else name
         return result
 

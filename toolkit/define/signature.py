@@ -3,14 +3,14 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from inspect import Parameter
 from typing import Any, NamedTuple
 
 from pydantic_core import SchemaError
 
 from toolkit.base import ToolBase
-from toolkit.define.docstrings import clean_prose, own_docstring, read_docstring
+from toolkit.define.docstring import Docstring, clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Namespace, is_context, parameters_of, signature_of
 from toolkit.define.invoke import KeywordInvoker, is_async
 from toolkit.define.parameter import ToolParameter, UsesDepends, is_any, read_parameter
@@ -63,26 +63,30 @@ class _Reader:
         self.problems: list[Problem] = []
         self._target = target
         self._name = name
+        self._summary = ""  # what the class's docstring adds to the description
+        self._names: set[str] = set()  # of all the function's parameters
+        self._entries: dict[str, str] = {}  # in the function's docstring
 
     def read(self) -> None:
         target = self._target
         if sys.flags.optimize >= 2 and not target.definition.__doc__:
             self._refuse("has no docstring: python -OO has stripped the docstrings", "Run without -OO.")
             return
-        summary = self._read_class(target.tool_class) if target.tool_class else ""
+        if target.tool_class:
+            self._read_class(target.tool_class)
         if callable(target.function):
-            self._read_function(summary)
+            self._read_function()
         else:
             self._refuse("has no 'run' method", "Write 'def run(self, ...)' in the class.")
 
-    def _read_class(self, cls: type) -> str:
+    def _read_class(self, cls: type) -> None:
         if not issubclass(cls, ToolBase):
             self._refuse("is not a subclass of 'ToolBase'", f"Write 'class {cls.__name__}(ToolBase):'.")
-        if not (summary := clean_prose(own_docstring(cls))):
+        self._summary = clean_prose(own_docstring(cls))
+        if not self._summary:
             self._refuse("has no docstring of its own", "Say what the tool does in the class's docstring.")
-        return summary
 
-    def _read_function(self, summary: str) -> None:
+    def _read_function(self) -> None:
         target = self._target
         try:
             declared = parameters_of(target.function)
@@ -95,15 +99,17 @@ class _Reader:
         )
 
         namespace = target.namespace()
-        names = {each.name for each in declared}
-        docstring = read_docstring(self._docstring(inherit=bool(parameters)), names, self._name)
+        self._names = {each.name for each in declared}
+        text = self._docstring(inherit=bool(parameters))
+        docstring = read_docstring(text, self._names, self._name, target.function)
+        self._entries = docstring.entries
         self.problems += docstring.problems
-        self.description = "\n\n".join(filter(None, (summary, docstring.prose)))
-        if not (self.description or target.tool_class):
+        if not (docstring.prose or target.tool_class):
             self._refuse("has no description", "Start the docstring with what the tool does.")
 
         for parameter in parameters:
-            self._read_parameter(parameter, namespace, docstring.entries.get(parameter.name, ""))
+            self._read_parameter(parameter, namespace)
+        self.description = "\n\n".join(filter(None, (self._summary, docstring.prose)))
         if len({each.key for each in self.parameters}) < len(self.parameters):
             self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
         self.positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
@@ -120,7 +126,45 @@ class _Reader:
             return next((run.__doc__ for run in runs if run.__doc__), None)
         return text
 
-    def _read_parameter(self, parameter: Parameter, namespace: Namespace, description: str) -> None:
+    def _description_of(self, name: str) -> str:
+        return self._entries.get(name) or self._class_entries.get(name, "")
+
+    @cached_property
+    def _class_entries(self) -> dict[str, str]:
+        """Read `Args:` in the docstrings of the class and its bases. Only a parameter with no entry asks."""
+        entries: dict[str, str] = {}
+        tool_class = self._target.tool_class
+        for cls in tool_class.__mro__ if tool_class else ():
+            if cls in ToolBase.__mro__:
+                continue
+            docstring = self._read_class_args(cls)
+            entries = docstring.entries | entries
+            if cls is tool_class:
+                self._summary = docstring.prose
+                self.problems += docstring.problems
+            if "run" in vars(cls) and vars(cls)["run"].__doc__:
+                break  # the bases describe another `run`
+        return entries
+
+    def _read_class_args(self, cls: type) -> Docstring:
+        """Take the entries that are for `run`. Any other goes back into the prose."""
+        init = inspect.getattr_static(cls, "__init__")
+        init_names = set(signature_of(init).parameters) if inspect.isfunction(init) else set()
+        prose, entries, problems = read_docstring(
+            own_docstring(cls), self._names | init_names, self._name, self._target.function
+        )
+        # A name that both methods take is only `run`'s where the other entries show that they all are.
+        all_for_run = entries.keys() <= self._names and not entries.keys() <= init_names
+        for_run = self._names if all_for_run else self._names - init_names
+        taken = {
+            name: text
+            for name, text in entries.items()
+            if text and name in for_run and self._entries.get(name) in (None, "", text)
+        }
+        others = "\n".join(f"{name}: {text}" for name, text in entries.items() if text and name not in taken)
+        return Docstring("\n\n".join(filter(None, (prose, others))), taken, problems)
+
+    def _read_parameter(self, parameter: Parameter, namespace: Namespace) -> None:
         name = parameter.name
         if stars := _STARS.get(parameter.kind):
             advice = "List each parameter. A decorator needs functools.wraps to show the signature."
@@ -130,8 +174,8 @@ class _Reader:
         elif (hint := self._resolve(parameter, namespace)) is not None:
             if is_context(hint):
                 return self.contexts.append(name)
-            self._offer(parameter, hint, description)
-        if not description:
+            self._offer(parameter, hint, self._description_of(name))
+        if not self._description_of(name):
             advice = f"Under 'Args:' in the docstring, add '{name}: What it is for.'"
             self._refuse_parameter(name, "is missing a description in the docstring", advice)
 
