@@ -203,25 +203,25 @@ def _entry_of(text: str) -> _Entry | None:
     return _Entry(match[0], bool(bullet), names, brackets, separator, text, [])
 
 
-def _parse_google(entries: list[_Entry]) -> list[DocstringParam]:
-    """The library gets each entry's first line alone, since it would run paragraphs and lists together."""
-    section = "\nArgs:"
-    for entry in entries:
-        # It would also end the type at a colon.
-        brackets = entry.type and f" ({entry.type.replace(':', _WIDE_COLON)})"
-        section += f"\n {','.join(entry.names)}{brackets}: {entry.text}"
-    params = _GOOGLE.parse(section).params
-    for param, entry in zip(params, entries, strict=True):
-        if param.type_name:
-            param.type_name = param.type_name.replace(_WIDE_COLON, ":")
-        if entry.more:
-            param.description = _join_wrapped(param.description or "", entry.more)
-    return params
+def _parse_tidy(entry: str) -> DocstringParam:
+    """Parse "name (type): text". The public `parse` would look for sections again, which costs more."""
+    param = _GOOGLE._build_meta(entry, "Args")
+    assert isinstance(param, DocstringParam)
+    return param
+
+
+def _parse_google(entry: _Entry) -> DocstringParam:
+    """The library would end the type at a colon, and run further lines' paragraphs together."""
+    brackets = entry.type and f" ({entry.type.replace(':', _WIDE_COLON)})"
+    param = _parse_tidy(f"{','.join(entry.names)}{brackets}: {entry.text}")
+    param.type_name = param.type_name and param.type_name.replace(_WIDE_COLON, ":")
+    param.description = _join_wrapped(param.description or "", entry.more)
+    return param
 
 
 def _parse_numpy(entry: _Entry) -> DocstringParam:
     if entry.type or entry.separator == "-":  # a Google entry under an underlined heading
-        return _parse_google([entry])[0]
+        return _parse_google(entry)
     type_text = " ".join(entry.text.split())
     body = _join_verbatim(entry.more).replace("\n", "\n ")
     [param] = _NUMPY.parse(f"{','.join(entry.names)} : {type_text}\n {body}")
@@ -282,27 +282,30 @@ def _with_type_words(words: str, description: str) -> str:
 # The readers
 
 _TIDY = re.compile(
-    r"(?P<summary>\s*+\w[^:\n]*\.)?"
-    r"(?P<args>(?: *\n)+(?P<margin> *)Args:(?=\n(?P<indent>(?P=margin) +))"
-    r"(?:\n(?P=indent)\w+(?: \(\w[^():\n]*\))?: \S.*"  # an entry
+    rf"(?P<summary>\s*+(?!\w+(?: \w+)? *\n)\w[^{_COLONS}\n]*+)?"  # one line, which cannot be a heading
+    r"(?: *\n)++(?P<margin> *)Args:(?=\n(?P<indent>(?P=margin) +))"
+    r"(?P<args>(?:\n(?P=indent)\w+(?: \(\w[^():\n]*\))?: \S.*"  # an entry
     r"(?:\n(?P<deeper>(?P=indent)  +)\S.*(?:\n(?P=deeper)\S.*)*+)?+)++)"  # its wrapped lines
     r"(?:\s*|(?P<after>\n+(?P=margin)(?:Returns|Yields|Raises):[\s\S]*))"
 )
+_ENTRY_BREAK = re.compile(r"\n(?! )")
 
 
 def _read_tidy(text: str, names: Collection[str], owner: Any) -> Docstring | None:
-    """Give the library an "Args:" section that needs no tidying as it stands, which takes half the time."""
+    """Read the commonest docstring, whose entries need no tidying, without going line by line."""
     match = _TIDY.fullmatch(text)
     if not match or " \n" in match["args"] + "\n" or not text.replace("\n", "").isprintable():
         return None
-    params = _GOOGLE.parse(match["args"]).params
-    entries = {
-        param.arg_name: param.description or ""
-        for param in params
-        if param.arg_name in names
-        if not param.type_name or _is_type(param.type_name, param.arg_name, owner)
-    }
-    if not len(entries) == len(params) == len(names):
+    dedented = match["args"].replace("\n" + match["indent"], "\n")
+    entries: dict[str, str] = {}
+    for param in map(_parse_tidy, _ENTRY_BREAK.split(dedented)[1:]):
+        name = param.arg_name
+        if name not in names or name in entries:
+            return None
+        if param.type_name and not _is_type(param.type_name, name, owner):
+            return None
+        entries[name] = param.description or ""
+    if len(entries) < len(names):
         return None
     summary = match["summary"] or ""
     if not match["after"]:
@@ -556,10 +559,8 @@ class _Reader:
                     break
                 above.more.append(self.lines[at])
             at += 1
-        if entries:
-            params = map(_parse_numpy, entries) if self.is_numpy else _parse_google(entries)
-            for entry, param in zip(entries, params, strict=True):
-                self._add_entry(entry, param)
+        for entry in entries:
+            self._add_entry(entry, _parse_numpy(entry) if self.is_numpy else _parse_google(entry))
         return at
 
     def _is_entry(self, at: int, entry: _Entry, above: _Entry | None, margin: int) -> bool:
