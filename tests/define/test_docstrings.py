@@ -483,15 +483,21 @@ def test_a_field_s_description_is_given_beside_the_entry():
 
 
 def test_a_field_s_description_is_kept_behind_an_optional():
-    def wait(days: Annotated[int, Field(description="Whole days.")] | None = None):
+    days = Annotated[int, Field(description="In days.")]
+
+    def wait(a: days | None = None):
         """Waits.
 
         Args:
-            days: How long.
+            a: One.
         """
 
-    schema = str(ToolRegistry().register(wait).parameters)
-    assert (schema.count("How long."), schema.count("Whole days.")) == (1, 1)
+    class Wait(BaseModel):
+        """:ivar a: One."""
+
+        a: days | None = None
+
+    assert register(wait).entries == descriptions(nested_schema(Wait)) == {"a": "One.\nIn days."}
 
 
 def test_a_nested_field_s_description_is_given_beside_the_nearest_entry():

@@ -4,8 +4,8 @@ import sys
 from copy import deepcopy
 from dataclasses import fields
 from inspect import Parameter
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, get_args, get_origin
+from types import MappingProxyType, NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, Union, get_args, get_origin
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
@@ -57,7 +57,9 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
         if not isinstance(key, str):
             raise UnsupportedType("its alias must be one plain name")
     schema = type_schema(hint)
-    if settings or "description" in schema.schema:
+    # With None for a default, `X | None` is offered as `X`, whose description would be replaced.
+    branch = schema.schema.get("anyOf", [{}])[0] if written is None else {}
+    if settings or "description" in schema.schema or "description" in branch:
         description = join_descriptions(description, _field_description(whole_hint))
     if validates and default:
         default = _validated(default, schema)
@@ -105,11 +107,14 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
 
 
 def _field_description(hint: Any) -> str | None:
-    """Find the description of a `Field` that is about the whole value, also behind an alias."""
+    """Find the description of a `Field` that is about the whole value, also behind `| None` or an alias."""
     if get_origin(hint) is Annotated:
         inner, *metadata = get_args(hint)
         texts = [each.description for each in metadata if is_field(each) and each.description]
         return texts[-1] if texts else _field_description(inner)
+    if get_origin(hint) in (Union, UnionType):
+        first, *others = [each for each in get_args(hint) if each is not NoneType]
+        return None if others else _field_description(first)
     return _field_description(hint.__value__) if hasattr(hint, "__value__") else None
 
 

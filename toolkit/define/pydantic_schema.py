@@ -281,6 +281,9 @@ class _Generator(GenerateJsonSchema):
         entries = {name: text for each in reversed(docstrings) for name, text in each.entries.items() if text}
         for name, entry in entries.items():
             if (field := result["properties"].get(keys[name])) is not None:
+                branches = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]
+                if len(branches) == 1 and "description" in branches[0]:  # a `Field` behind `| None`
+                    entry = join_descriptions(entry, branches[0].pop("description"))
                 field["description"] = join_descriptions(entry, field.get("description"))
         return result
 
