@@ -65,6 +65,7 @@ class ToolResult:
     ok: bool = True
     files: tuple[File, ...] = ()
     echo: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)  # as in `ToolCall`
+    was_cut = False  # no field: only the executor sets it, on the result that it returns
 
     def __init__(
         self,

@@ -50,6 +50,13 @@ class ToolRegistry:
         self._announce()
         return tool
 
+    def _put(self, tool: Tool) -> None:
+        """Add a tool, or replace the one of its name in one step, so that no call finds it missing."""
+        with _lock:
+            self._tools[tool.name] = tool
+            self._snapshot = None
+        self._announce()
+
     def unregister(self, name: str) -> None:
         with _lock:
             removed = self._tools.pop(name, None)

@@ -219,7 +219,7 @@ def remember(source: Any, options: dict[str, Any]) -> None:
 def _remembered(definition: Any) -> dict[str, Any]:
     if not isinstance(definition, type):
         return getattr(definition, _OPTIONS, {})
-    options: dict[str, Any] = {}
+    options = dict(getattr(getattr(definition, "run", None), _OPTIONS, {}))
     for cls in reversed(definition.__mro__):
         options.pop("name", None)  # a subclass keeps its base's options, but has a name of its own
         options |= vars(cls).get(_OPTIONS, {})

@@ -5,8 +5,8 @@ Ctrl-C can strike the caller between any two steps here. None may then leave a l
 
 import atexit
 import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -99,6 +99,7 @@ _loops: dict[int, "AbstractEventLoop"] = {}
 _unread_cancellations: dict[object, float] = {}  # since when, by loop
 _finish_at_exit: set[Work] = set()
 _loop_depth = ContextVar("toolkit_loop_depth", default=0)
+_tracked: ContextVar[set[Work] | None] = ContextVar("toolkit_tracked_work", default=None)
 
 
 @after_fork
@@ -119,6 +120,23 @@ def finish_at_exit(work: Work) -> None:
     """Make the process wait a little for some work, if that is still running at exit."""
     _finish_at_exit.add(work)
     work.when_done(lambda: _finish_at_exit.discard(work))
+
+
+@contextmanager
+def tracking_work() -> Iterator[set[Work]]:
+    """Give a set of the tool runs that this block starts in a thread or task. Each leaves it as it ends."""
+    running: set[Work] = set()
+    token = _tracked.set(running)
+    try:
+        yield running
+    finally:
+        _tracked.reset(token)
+
+
+def track(work: Work) -> None:
+    if (running := _tracked.get()) is not None:
+        running.add(work)
+        work.when_done(lambda: running.discard(work))
 
 
 # Threads

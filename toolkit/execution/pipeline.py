@@ -23,7 +23,7 @@ from toolkit.errors import (
 from toolkit.execution.approvals import Approvals, approve, may_need_approval
 from toolkit.execution.backends import Awaiting, Backend
 from toolkit.execution.call import CallState, log_error
-from toolkit.execution.concurrency import Work
+from toolkit.execution.concurrency import Work, track
 from toolkit.execution.middleware import run_generator
 from toolkit.execution.run import Outcome, Run, outcome_of
 from toolkit.execution.scheduling import Batch
@@ -88,6 +88,7 @@ async def _answer(executor: "ToolExecutor", call: CallState, backend: Backend) -
         executor.limits.release(call)
     if len(result.content) > executor.max_result_chars:
         result = replace(result, content=truncate(result.content, executor.max_result_chars))
+        object.__setattr__(result, "was_cut", True)
     return result
 
 
@@ -220,6 +221,7 @@ async def _run_apart(
         step, as_task = partial(run_in_pool, executor.pool, run, tool.name), False
     work = call.work = Work()
     call.runs.append(work)
+    track(work)
     work.when_stopped(call.cancel)
     try:
         in_time = await backend.run_apart(step, work, timeout, as_task=as_task)

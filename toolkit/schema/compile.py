@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import jsonschema_rs as rs
 
-from toolkit.schema.loading import MAX_LEVELS, InvalidSchema
+from toolkit.schema.drafts import upgrade
+from toolkit.schema.loading import MAX_LEVELS, InvalidSchema, load_object
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
 
@@ -35,6 +36,12 @@ def compile_schema(make: Callable[..., Compiled], resolver: RefResolver) -> Comp
             return make(schema, keywords={"pattern": _guarded_pattern(room)}, **settings)
     except rs.ValidationError as error:
         raise _explain(error, resolver) from None
+
+
+def load_and_compile(given: object) -> tuple[Schema, rs.Validator]:
+    """Give any schema as a private copy in draft 2020-12, with its validator. Raise `InvalidSchema`."""
+    schema = upgrade(load_object(given))
+    return schema, compile_schema(rs.validator_for, RefResolver(schema))
 
 
 def _names(held: object) -> list[str]:
