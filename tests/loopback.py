@@ -29,8 +29,9 @@ _numbers = count(1)
 @dataclass
 class Call:
     name: str
-    arguments: dict | str = field(default_factory=dict)  # text goes as it is, to the OpenAI formats
+    arguments: dict | str = field(default_factory=dict)  # text goes as it is, where a format has text
     id: str = field(default_factory=lambda: f"call_{next(_numbers)}")
+    fields: dict = field(default_factory=dict)  # more of them, for Responses and Anthropic
 
     @property
     def text(self):
@@ -43,6 +44,7 @@ class Reply:
     calls: list = field(default_factory=list)
     thought: str = ""  # reasoning, which comes with a signature
     cut: bool = False  # ran out of tokens
+    reason: str | None = None  # the stop reason, in the format's own words
     status: int = 200  # any other is an error whose message is `text`
     broken: bool = False  # the connection closes early
 
@@ -138,7 +140,7 @@ def _chat(reply):
         if reply.thought:
             item["extra_content"] = {"google": {"thought_signature": SIGNATURE}}
         message.setdefault("tool_calls", []).append(item)
-    reason = "length" if reply.cut else "tool_calls" if reply.calls else "stop"
+    reason = reply.reason or ("length" if reply.cut else "tool_calls" if reply.calls else "stop")
     choice = {"index": 0, "message": message, "finish_reason": reason}
     return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
 
@@ -153,11 +155,12 @@ def _responses(reply):
         fields = {"role": "assistant", "status": "completed", "phase": "final_answer", "content": content}
         items.append({"type": "message", "id": "msg_1", **fields})
     for call in reply.calls:
-        fields = {"call_id": call.id, "name": call.name, "arguments": call.text}
+        fields = {"call_id": call.id, "name": call.name, "arguments": call.text, **call.fields}
         items.append({"type": "function_call", "id": f"fc_{call.id}", **fields})
     fixed = {"id": "r", "object": "response", "created_at": 1, "model": "m", "tools": []}
     fixed |= {"tool_choice": "auto", "parallel_tool_calls": True, "access_programs": None}
-    return {**fixed, "status": "incomplete" if reply.cut else "completed", "output": items}
+    status = reply.reason or ("incomplete" if reply.cut else "completed")
+    return {**fixed, "status": status, "output": items}
 
 
 def _anthropic(reply):
@@ -165,7 +168,10 @@ def _anthropic(reply):
         [{"type": "thinking", "thinking": reply.thought, "signature": SIGNATURE}] if reply.thought else []
     )
     blocks += [{"type": "text", "text": reply.text}] if reply.text else []
-    blocks += [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in reply.calls]
+    blocks += [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments, **c.fields}
+        for c in reply.calls
+    ]
     fixed = {"id": "m", "type": "message", "role": "assistant", "model": "m"}
     usage = {"input_tokens": 1, "output_tokens": 1}
     return {**fixed, "content": blocks, "stop_reason": _stop_reason(reply), "usage": usage}
@@ -176,7 +182,7 @@ def _gemini(reply):
     for call in reply.calls:
         function = {"name": call.name, "args": call.arguments, **({"id": call.id} if call.id else {})}
         parts.append({"functionCall": function, "thoughtSignature": SIGNATURE})
-    reason = "MAX_TOKENS" if reply.cut else "STOP"
+    reason = reply.reason or ("MAX_TOKENS" if reply.cut else "STOP")
     return {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
 
 
@@ -192,7 +198,7 @@ def _bedrock(reply):
 
 
 def _stop_reason(reply):
-    return "max_tokens" if reply.cut else "tool_use" if reply.calls else "end_turn"
+    return reply.reason or ("max_tokens" if reply.cut else "tool_use" if reply.calls else "end_turn")
 
 
 def _pieces(text):
@@ -231,7 +237,8 @@ def _responses_stream(body):
             for piece in _pieces(part["text"]):
                 yield {"type": "response.output_text.delta", "delta": piece, **place}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": f"response.{body['status']}", "response": body}
+    end = "completed" if body["status"] == "completed" else "incomplete"
+    yield {"type": f"response.{end}", "response": body}
 
 
 def _anthropic_stream(body):
@@ -240,7 +247,7 @@ def _anthropic_stream(body):
         kind = block["type"]
         if kind == "tool_use":
             start = {**block, "input": {}}
-            pieces = _pieces(json.dumps(block["input"]))
+            pieces = _pieces(Call("", block["input"]).text)
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
         else:
             start = {**block, kind: ""}

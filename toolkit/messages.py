@@ -11,8 +11,9 @@ Arguments = str | Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request to run one tool. An `incomplete` call was cut off, and never runs.
+    """A model's request to run one tool. An `incomplete` call never runs.
 
+    `reason` tells the model why not, where the reply was not simply cut off.
     `echo` has the fields of the call that its provider wants back with the result.
     """
 
@@ -20,6 +21,7 @@ class ToolCall:
     arguments: Arguments = None
     id: str | None = None
     incomplete: bool = field(default=False, kw_only=True)
+    reason: str | None = field(default=None, kw_only=True, repr=False, compare=False)
     echo: Mapping[str, Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 

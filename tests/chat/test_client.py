@@ -367,3 +367,75 @@ def test_an_answer_that_was_cut_off_is_marked(rig):
     rig.start(Reply("The first ha", cut=True), Reply("Whole."))
     assert (rig.chat(), rig.client.cut_off) == ("The first ha", True)
     assert (rig.chat(), rig.client.cut_off) == ("Whole.", False)
+
+
+@pytest.mark.parametrize("reason", ["error", "not_invented_yet"])
+def test_an_unknown_stop_reason_counts_as_cut_off(rig, reason):
+    blank = Call("note", {} if rig.provider == "anthropic" else "")
+    rig.start(Reply(calls=[Call("note", {"word": "a"}), blank], reason=reason), Reply("Sor", reason=reason))
+    assert (rig.chat(), rig.client.cut_off, rig.ran) == ("Sor", True, ["a"])
+    assert rig.last_sent().count("was cut off") == 1
+
+
+@pytest.mark.parametrize("text", ['{"word": "a"', '{"word": "a", "ctx', '["a"'])
+def test_a_stream_that_ends_inside_the_arguments(server, text):
+    rig = Rig(server, "anthropic", is_async=False, streams=True)
+    rig.start(Reply("Wait.", [Call("note", text), Call("note", {"word": "b"})]), Reply("Done."))
+    assert (rig.chat(), rig.ran) == ("Done.", ["b"])
+    assert rig.client.messages[1]["content"][1]["input"] == {"invalid_json": text}
+    assert "was cut off" in rig.last_sent()
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "stream"])
+def claude(request, server):
+    return Rig(server, "anthropic", is_async=False, streams=request.param)
+
+
+def test_a_refusal_ends_the_turn_and_is_not_sent_again(claude):
+    claude.start(notes("a", "b", text="Well", reason="refusal"), Reply("Hello."))
+    assert (claude.chat("Do harm"), claude.client.cut_off) == ("Well", True)
+    assert (claude.chat(), claude.client.cut_off, claude.ran) == ("Hello.", False, [])
+    assert "harm" not in claude.last_sent()
+
+
+def test_the_model_may_repeat_a_reply_that_missed_its_schema(claude):
+    claude.start(notes("a", "b", reason="schema_enforcement_failed"), notes("c"), Reply("Done."))
+    assert (claude.chat(), claude.ran) == ("Done.", ["c"])
+    assert claude.last_sent().count("none of its calls ran") == 2
+
+
+def test_the_call_of_a_toolset_is_answered_and_does_not_run(claude):
+    theirs = Call("note", {"word": "a"}, fields={"toolset_name": "browser"})
+    claude.start(Reply(calls=[theirs, Call("note", {"word": "b"})]), Reply("Done."))
+    assert (claude.chat(), claude.ran) == ("Done.", ["b"])
+    assert "'browser' is not available" in claude.last_sent()
+
+
+def allowed(mode):
+    return {"mode": mode, "tools": [{"type": "function", "name": "note"}]}
+
+
+ONE_AT_A_TIME = {"disable_parallel_tool_use": True}
+
+
+@pytest.mark.parametrize("in_extra_body", [False, True])
+@pytest.mark.parametrize(
+    ("provider", "first", "later"),
+    [
+        ("openai", "any", None),
+        ("openai", "auto", "auto"),
+        ("openai", {"function": {"name": "note"}}, None),
+        ("openai", {"type": "custom", "custom": {"name": "note"}}, None),
+        ("openai", *({"type": "allowed_tools", "allowed_tools": allowed(m)} for m in ("required", "auto"))),
+        ("openai-responses", *({"type": "allowed_tools", **allowed(m)} for m in ("required", "auto"))),
+        ("openai-responses", {"type": "file_search"}, None),
+        ("anthropic", {"type": "tool", "name": "note", **ONE_AT_A_TIME}, {"type": "auto", **ONE_AT_A_TIME}),
+    ],
+)
+def test_a_call_is_forced_only_in_the_first_round(server, provider, first, later, in_extra_body):
+    rig = Rig(server, provider, is_async=False, streams=False)
+    rig.start(notes("a"), Reply("Done."))
+    request = {"tool_choice": first}
+    rig.chat(**{"extra_body": request} if in_extra_body else request)
+    assert [each.get("tool_choice") for each in server.requests] == [first, later]
+    assert request == {"tool_choice": first}

@@ -112,7 +112,7 @@ def _anthropic(body):
     for tool in tools:
         for key in tool["input_schema"].get("properties", ()):
             assert re.fullmatch("[A-Za-z0-9_.-]{1,64}", key), "a bad property key"
-    waiting = []
+    waiting, toolsets = [], {}
     for message in body["messages"]:
         blocks = _blocks(message["content"])
         assert blocks and blocks[-1]["type"] != "thinking", "an empty message"
@@ -120,11 +120,13 @@ def _anthropic(body):
         assert results == blocks[: len(results)], "results must come first"
         assert sorted(result["tool_use_id"] for result in results) == sorted(waiting), "unpaired calls"
         for result in results:
+            assert result.get("toolset_name") == toolsets[result["tool_use_id"]], "another toolset"
             inner = _blocks(result.get("content", []))
             assert not result.get("is_error") or {b["type"] for b in inner} == {"text"}, "an error needs text"
             assert all(b["source"]["media_type"] in IMAGES for b in inner if "source" in b), "image type"
         assert all(b.get("signature") for b in blocks if b["type"] == "thinking"), "unsigned thinking"
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        toolsets.update({block.get("id"): block.get("toolset_name") for block in blocks})
     assert not waiting, "a call without a result"
 
 

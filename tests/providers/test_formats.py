@@ -153,7 +153,7 @@ def test_what_is_no_reply_is_an_error(reply, format):
         ("openai-responses", {"output": [{"type": "web_search_call"}]}),
         ("anthropic", {"role": "assistant", "content": [{"type": "server_tool_use", "name": "web_search"}]}),
         ("gemini", gemini.GenerateContentResponse(prompt_feedback={"block_reason": "SAFETY"})),
-        ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}),
+        ("gemini", {"candidates": [{"finishReason": "SAFETY"}]}),
         ("bedrock", {"role": "assistant", "content": [{"toolUse": {"type": "server_tool_use"}}]}),
     ],
 )

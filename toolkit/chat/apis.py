@@ -2,10 +2,14 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from toolkit.execution.truncate import encodable
-from toolkit.providers import openai_chat
+from toolkit.messages import ToolCall
+from toolkit.providers import openai_chat, openai_responses, parse_calls
+from toolkit.providers.unfinished import discarded, is_whole_object
 from toolkit.providers.wire import Json, get
 
 ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
@@ -16,8 +20,10 @@ class Turn(NamedTuple):
 
     messages: list[Json]
     text: str
+    calls: list[ToolCall]
     cut_off: bool
-    goes_on: bool = False
+    goes_on: bool = False  # the server paused the turn, and the next request continues it
+    refused: bool = False  # the server would refuse any request that repeats this one
 
 
 class Exchange(ABC):
@@ -109,8 +115,10 @@ class ChatCompletions(Exchange):
         if not said.tool_calls:  # the API rejects an empty list, and a turn with neither calls nor content
             message.pop("tool_calls", None)
             message["content"] = message.get("content") or text
-        cut_off = self.reply.choices[0].finish_reason in openai_chat.UNFINISHED
-        return Turn([message] if text or said.tool_calls else [], text, cut_off)
+        reason = self.reply.choices[0].finish_reason
+        cut_off = bool(reason) and reason not in openai_chat.FINISHED
+        messages = [message] if text or said.tool_calls else []
+        return Turn(messages, text, parse_calls(self.reply, "openai"), cut_off)
 
 
 class Responses(Exchange):
@@ -145,13 +153,17 @@ class Responses(Exchange):
                 _keep_readable(item)
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-        return Turn(items, text, cut_off=self.reply.status == "incomplete")
+        cut_off = self.reply.status not in openai_responses.FINISHED
+        return Turn(items, text, parse_calls(self.reply, "openai-responses"), cut_off)
 
 
 class Messages(Exchange):
     package = "anthropic"
     client_class = "Anthropic"
     no_tools: ClassVar[object] = {"type": "none"}
+
+    def __init__(self) -> None:
+        self._streamed: dict[int, list[str]] = defaultdict(list)  # the pieces of each block's arguments
 
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
         defaults: Json = {"max_tokens": 8192, "system": system} if system else {"max_tokens": 8192}
@@ -161,10 +173,13 @@ class Messages(Exchange):
     def receive(self, event: Any) -> str | None:
         if event.type == "message_stop":
             self.reply = event.message
+        elif event.type == "content_block_delta" and event.delta.type == "input_json_delta":
+            self._streamed[event.index].append(event.delta.partial_json)
         return event.text if event.type == "text" else None
 
     def turn(self) -> Turn:
         blocks = [_plain(block, {"parsed_output"}) for block in self.reply.content]
+        calls = self._calls(blocks)
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         # The API rejects a blank text block, and a turn that is empty or ends in thought.
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
@@ -172,8 +187,30 @@ class Messages(Exchange):
             blocks.pop()
         messages = [{"role": "assistant", "content": blocks}] if blocks else []
         reason = self.reply.stop_reason
-        cut_off = reason in ("max_tokens", "model_context_window_exceeded", "refusal")
-        return Turn(messages, text, cut_off, goes_on=reason == "pause_turn")
+        goes_on = reason in ("pause_turn", "compaction")
+        cut_off = not goes_on and reason not in (None, "end_turn", "tool_use", "stop_sequence")
+        return Turn(messages, text, calls, cut_off, goes_on, refused=reason == "refusal")
+
+    def _calls(self, blocks: list[Json]) -> list[ToolCall]:
+        """Give a call for each `tool_use` block, since the API wants a result for each."""
+        ours = iter(parse_calls(self.reply, "anthropic"))
+        calls = []
+        for index, block in enumerate(blocks):
+            if block["type"] != "tool_use":
+                continue
+            if toolset := block.get("toolset_name"):
+                call = ToolCall(block["name"], block["input"], block["id"], echo={"toolset_name": toolset})
+                calls += discarded(
+                    [call], f"The toolset {toolset!r} is not available, so this call did not run."
+                )
+                continue
+            call = next(ours)
+            streamed = "".join(self._streamed[index])
+            if streamed.strip() and not is_whole_object(streamed):  # the SDK parses as much as it can
+                block["input"] = {"invalid_json": streamed}
+                call = replace(call, incomplete=True)
+            calls.append(call)
+        return calls
 
 
 def _keep_readable(call: Json) -> None:

@@ -17,7 +17,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.truncate import truncate
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import format_results, parse_calls
-from toolkit.providers.wire import Json, get
+from toolkit.providers.wire import Json
 
 NOT_APPROVED = "Error: This call did not run, because an approval that it was waiting for was not given."
 # For a pause that needs more than the history holds: a context, or the fact that a call was cut off.
@@ -65,7 +65,7 @@ class ChatClient:
         self.max_rounds = max_rounds
         self.on_text = on_text
         self.messages: list[dict[str, Any]] = []
-        self.cut_off = False  # the last answer ended at a limit on tokens, or at a filter
+        self.cut_off = False  # the last answer ended early, as at a limit on tokens or at a filter
         self._api = APIS[provider]
         self._base_url = base_url
         self._client = client
@@ -134,26 +134,31 @@ class ChatClient:
         while True:
             last = self._rounds >= self.max_rounds
             exchange = await self._ask(client, [*self.messages, *unsent], self._options(last), is_async)
-            turn, calls = exchange.turn(), parse_calls(exchange.reply, self.provider)
+            turn = exchange.turn()
+            if turn.refused:
+                self.cut_off = True
+                return turn.text
             self.messages += unsent + turn.messages
             unsent = []
-            if last or not (calls or turn.goes_on):
+            if last or not (turn.calls or turn.goes_on):
                 # Some servers call a tool even when told not to.
-                self._record([_failure(call, NO_MORE_ROUNDS) for call in calls])
+                self._record([_failure(call, NO_MORE_ROUNDS) for call in turn.calls])
                 self.cut_off = turn.cut_off
                 return turn.text
             self._rounds += 1
-            await self._run(calls, None, is_async)
+            await self._run(turn.calls, None, is_async)
 
     def _options(self, last: bool) -> Json:
         options = {"model": self.model, **self._request}
         if "tools" not in options and (tools := self.executor.registry.schemas(self.provider)):
             options["tools"] = tools
-        choice = options.get("tool_choice")
+        if "tool_choice" in (options.get("extra_body") or ()):  # it would override the one set below
+            options["extra_body"] = dict(options["extra_body"])
+            options["tool_choice"] = options["extra_body"].pop("tool_choice")
         if last and options.get("tools"):  # the tools stay, since the history speaks of them
             options["tool_choice"] = self._api.no_tools
-        elif self._rounds and get(choice, "type", choice) in ("required", "function", "any", "tool"):
-            del options["tool_choice"]  # a call forced in every round would never let the model answer
+        elif self._rounds and (choice := _unforced(options.pop("tool_choice", None))):
+            options["tool_choice"] = choice  # a call forced in every round would never let the model answer
         return options
 
     async def _connect(self, stack: AsyncExitStack, is_async: bool) -> Any:
@@ -221,13 +226,27 @@ class ChatClient:
         return messages
 
 
+def _unforced(choice: Any) -> Any:
+    """Give a `tool_choice` that lets the model answer and keeps its other limits, or None for the default."""
+    match choice:
+        case "auto" | "none" | {"type": "auto" | "none"}:
+            return choice
+        case {"allowed_tools": allowed}:  # Chat Completions
+            return {**choice, "allowed_tools": {**allowed, "mode": "auto"}}
+        case {"type": "allowed_tools"}:  # Responses
+            return {**choice, "mode": "auto"}
+        case {"disable_parallel_tool_use": True}:  # Anthropic
+            return {"type": "auto", "disable_parallel_tool_use": True}
+    return None
+
+
 def _is_models(message: Json) -> bool:
     """An item of the Responses API may have no role."""
     return message.get("role", "assistant") == "assistant" and message.get("type") != "function_call_output"
 
 
 def _failure(call: ToolCall, text: str) -> ToolResult:
-    return ToolResult(call.id, call.name, text, ok=False)
+    return ToolResult(call.id, call.name, text, ok=False, echo=call.echo)
 
 
 async def _enter(stack: AsyncExitStack, manager: Any, is_async: bool) -> Any:

@@ -170,7 +170,7 @@ class ToolExecutor:
         for call in calls:
             state = CallState(call.name, call.arguments, call.id, context, self.on_progress)
             state.echo = call.echo
-            states.append(prepare(self, state, call.incomplete))
+            states.append(prepare(self, state, call if call.incomplete else None))
         return states
 
 

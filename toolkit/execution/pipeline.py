@@ -29,7 +29,7 @@ from toolkit.execution.run import Outcome, Run, outcome_of
 from toolkit.execution.scheduling import Batch
 from toolkit.execution.serialize import Output, Serializer, TimeIsUp, Unserializable
 from toolkit.execution.truncate import encodable, truncate
-from toolkit.messages import ToolResult
+from toolkit.messages import ToolCall, ToolResult
 from toolkit.tool import Tool
 
 if TYPE_CHECKING:
@@ -37,15 +37,16 @@ if TYPE_CHECKING:
 
 _UNWIND_SECONDS = 0.1  # for a task that has timed out to run its `finally`
 _MAX_REFUSED_RETRIES = 1000
+_CUT_OFF = "The reply was cut off, so this call is incomplete and did not run."
 
 
 # Look up and validate
 
 
-def prepare(executor: "ToolExecutor", call: CallState, incomplete: bool = False) -> CallState:
+def prepare(executor: "ToolExecutor", call: CallState, incomplete: ToolCall | None = None) -> CallState:
     try:
         if incomplete:
-            raise InvalidArguments("The reply was cut off, so this call is incomplete and did not run.")
+            raise InvalidArguments(incomplete.reason or _CUT_OFF)
         tool, arguments = executor.registry.resolve(call.name, call.raw_arguments)
         call.validate(tool, arguments)
     except Exception as error:  # the model's mistake, or that of a validator of the developer's

@@ -3,19 +3,10 @@
 from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import (
-    ABSENT,
-    COMBINATORS,
-    Json,
-    Rules,
-    base64,
-    cut_off,
-    get,
-    named,
-    not_blank,
-    sendable,
-)
+from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded, is_from_stream
+from toolkit.providers.wire import ABSENT, COMBINATORS, Json, Rules, base64, get, named, not_blank, sendable
 
+DISCARDED = {"refusal": FILTERED, "schema_enforcement_failed": INVALID}
 PARAMETER_NAME = "[A-Za-z0-9_.-]{1,64}"
 RULES = Rules("anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name=PARAMETER_NAME)
 
@@ -38,11 +29,13 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     calls = []
     for block in () if isinstance(content, str) else content:
         kind = get(block, "type")
-        if kind == "tool_use":
+        if kind == "tool_use" and not get(block, "toolset_name"):  # a toolset's call is not for our tools
             calls.append(ToolCall(get(block, "name") or "", get(block, "input"), get(block, "id")))
         elif kind in (None, "output_text", "refusal"):  # Bedrock's blocks, and OpenAI's
             return None
-    return calls if stop_reason in (None, "tool_use") else cut_off(calls)
+    if stop_reason == "tool_use" or not (stop_reason or is_from_stream(reply)):
+        return calls
+    return discarded(calls, DISCARDED[stop_reason]) if stop_reason in DISCARDED else cut_off(calls)
 
 
 def write_results(results: Sequence[ToolResult]) -> list[Json]:
@@ -51,6 +44,8 @@ def write_results(results: Sequence[ToolResult]) -> list[Json]:
 
 def _block(result: ToolResult) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id or ""}
+    if result.echo:
+        block.update(result.echo)
     text, images = sendable(result)
     text = not_blank(text, result.ok)
     if images:

@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import ABSENT, Json, Rules, cut_off, get, named, not_blank, sendable
+from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded
+from toolkit.providers.wire import ABSENT, Json, Rules, get, named, not_blank, sendable
 
 RULES = Rules("anthropic")
+DISCARDED = {
+    "guardrail_intervened": FILTERED,
+    "content_filtered": FILTERED,
+    "refusal": FILTERED,
+    "malformed_model_output": INVALID,
+    "malformed_tool_use": INVALID,
+}
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -29,7 +37,10 @@ def read_calls(reply: object) -> list[ToolCall] | None:
         for block in content
         if (use := get(block, "toolUse")) and get(use, "type") != "server_tool_use"
     ]
-    return calls if get(reply, "stopReason") in (None, "tool_use", "end_turn") else cut_off(calls)
+    reason = get(reply, "stopReason")
+    if not reason or reason in ("tool_use", "end_turn"):
+        return calls
+    return discarded(calls, DISCARDED[reason]) if reason in DISCARDED else cut_off(calls)
 
 
 def write_results(results: Sequence[ToolResult]) -> list[Json]:

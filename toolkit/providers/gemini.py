@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import Json, Rules, base64, cut_off, get, named, sendable
+from toolkit.providers.unfinished import MALFORMED, cut_off
+from toolkit.providers.wire import Json, Rules, base64, get, named, sendable
 
 RULES = Rules(group="functionDeclarations")
 IMAGES = ("image/png", "image/jpeg", "image/webp")
+# Vertex AI can stream a call in pieces, which these fields mark.
+PIECE_FIELDS = ("will_continue", "willContinue", "partial_args", "partialArgs")
+# Stands for a call that the API could not parse, and so left out of the reply.
+UNPARSED_CALL = ToolCall("", echo={"unparsed": True})
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -25,16 +30,26 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     calls = []
     for part in parts or ():
         if call := get(part, "function_call") or get(part, "functionCall"):
-            more = bool(get(call, "will_continue") or get(call, "willContinue"))
+            is_piece = any(get(call, field) for field in PIECE_FIELDS)
             calls.append(
-                ToolCall(get(call, "name") or "", get(call, "args"), get(call, "id"), incomplete=more)
+                ToolCall(get(call, "name") or "", get(call, "args"), get(call, "id"), incomplete=is_piece)
             )
-    finish_reason = get(candidate, "finish_reason") or get(candidate, "finishReason")
-    return calls if finish_reason in (None, "STOP", "FINISH_REASON_UNSPECIFIED") else cut_off(calls)
+    reason = get(candidate, "finish_reason") or get(candidate, "finishReason")
+    if reason in (None, "STOP", "FINISH_REASON_UNSPECIFIED"):
+        return calls
+    if reason in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
+        return cut_off(calls or [UNPARSED_CALL], MALFORMED)
+    return cut_off(calls)
 
 
 def write_results(results: Sequence[ToolResult]) -> list[Json]:
-    return [{"role": "user", "parts": [{"functionResponse": _response(result)} for result in results]}]
+    return [{"role": "user", "parts": [_part(result) for result in results]}]
+
+
+def _part(result: ToolResult) -> Json:
+    if result.echo == UNPARSED_CALL.echo:  # the API rejects a function response that has no call
+        return {"text": result.content}
+    return {"functionResponse": _response(result)}
 
 
 def _response(result: ToolResult) -> Json:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import COMBINATORS, Json, Rules, cut_off, data_url, get, named, sendable
+from toolkit.providers.unfinished import cut_off, is_from_stream, maybe_cut_off
+from toolkit.providers.wire import COMBINATORS, Json, Rules, data_url, get, named, sendable
 
-UNFINISHED = ("length", "content_filter")
+# Proxies pass on the last four from other APIs.
+FINISHED = ("stop", "tool_calls", "function_call", "STOP", "end_turn", "tool_use", "stop_sequence")
+CUT_OFF = ("length", "content_filter")
 RULES = Rules("openai", max_strict_tools=128, not_at_root=COMBINATORS | {"enum", "const", "not"})
 
 
@@ -32,7 +35,10 @@ def read_calls(reply: object) -> list[ToolCall] | None:
             calls.append(ToolCall(get(function, "name") or "", get(function, "arguments"), get(item, "id")))
         elif get(item, "type") != "custom":  # a custom tool is the caller's own to answer
             return None
-    return cut_off(calls) if get(choice, "finish_reason") in UNFINISHED else calls
+    reason = get(choice, "finish_reason")
+    if reason in FINISHED or not (reason or is_from_stream(reply)):
+        return calls
+    return cut_off(calls) if reason in CUT_OFF else maybe_cut_off(calls)
 
 
 def _says_words(message: object, whole: bool) -> bool:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import openai_chat
-from toolkit.providers.wire import ABSENT, Json, cut_off, data_url, get, named, sendable
+from toolkit.providers.unfinished import cut_off, is_whole_object
+from toolkit.providers.wire import ABSENT, Json, data_url, get, named, sendable
 
 RULES = openai_chat.RULES._replace(max_strict_tools=None)
 MAX_TEXT = 10_485_760
-UNFINISHED = ("incomplete", "in_progress", "failed", "cancelled")
+FINISHED = (None, "", "completed")
+CUT_OFF = ("incomplete", "in_progress", "failed", "cancelled")
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -22,17 +24,18 @@ def read_calls(reply: object) -> list[ToolCall] | None:
         items = reply if isinstance(reply, list) else [reply]
         if items and not any(map(_is_output_item, items)):
             return None
-    calls = [
-        ToolCall(
-            get(item, "name") or "",
-            get(item, "arguments"),
-            get(item, "call_id"),
-            incomplete=get(item, "status") in UNFINISHED,
-        )
-        for item in items
-        if get(item, "type") == "function_call"
-    ]
-    return cut_off(calls) if get(reply, "status") in UNFINISHED else calls
+    calls = [_call(item) for item in items if get(item, "type") == "function_call"]
+    return cut_off(calls) if calls and _is_unfinished(get(reply, "status"), calls[-1].arguments) else calls
+
+
+def _call(item: object) -> ToolCall:
+    arguments = get(item, "arguments")
+    incomplete = _is_unfinished(get(item, "status"), arguments)
+    return ToolCall(get(item, "name") or "", arguments, get(item, "call_id"), incomplete=incomplete)
+
+
+def _is_unfinished(status: object, arguments: object) -> bool:
+    return status not in FINISHED and (status in CUT_OFF or not is_whole_object(arguments))
 
 
 def _is_output_item(item: object) -> bool:

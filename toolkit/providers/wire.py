@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 from toolkit.errors import Problem
-from toolkit.messages import Image, ToolCall, ToolResult
+from toolkit.messages import Image, ToolResult
 
 Json = dict[str, Any]
 
@@ -46,11 +46,6 @@ def get(value: object, key: str, default: object = None) -> Any:
 
 def named(name: str, description: str) -> Json:
     return {"name": name, "description": description} if description else {"name": name}
-
-
-def cut_off(calls: list[ToolCall]) -> list[ToolCall]:
-    """Mark the last call of a reply that ended early. Its arguments may look whole, and not be."""
-    return calls[:-1] + [ToolCall(call.name, call.arguments, call.id, incomplete=True) for call in calls[-1:]]
 
 
 def sendable(result: ToolResult, media_types: Collection[str] = COMMON_IMAGES) -> tuple[str, list[Image]]:
