@@ -21,6 +21,8 @@ PATHS = {
     "/messages": "anthropic",
     ":generateContent": "gemini",
     "/converse": "bedrock",
+    "/api/chat": "ollama",
+    "/interactions": "gemini-interactions",
 }
 SIGNATURE = "c2lnbmVk"
 _numbers = count(1)
@@ -70,7 +72,11 @@ class Loopback(ThreadingHTTPServer):
     def client(self, format, is_async=False):
         """The official SDK's client for this server, with a dummy key and no retries."""
         url = self.base_url(format)
-        if format == "gemini":
+        if format == "ollama":
+            import ollama
+
+            return ollama.Client(url)
+        if format.startswith("gemini"):
             from google import genai
 
             return genai.Client(vertexai=False, api_key="none", http_options={"base_url": url})
@@ -197,6 +203,31 @@ def _bedrock(reply):
     }
 
 
+def _ollama(reply):
+    message = {"role": "assistant", "content": reply.text}
+    if reply.thought:
+        message["thinking"] = reply.thought
+    if reply.calls:
+        message["tool_calls"] = [
+            {"function": {"name": c.name, "arguments": c.arguments}} for c in reply.calls
+        ]
+    reason = reply.reason or ("length" if reply.cut else "stop")
+    return {"model": "m", "message": message, "done": True, "done_reason": reason}
+
+
+def _interactions(reply):
+    steps = [{"type": "thought", "signature": SIGNATURE}] if reply.thought else []
+    if reply.text:
+        steps.append({"type": "model_output", "content": [{"type": "text", "text": reply.text}]})
+    steps += [
+        {"type": "function_call", "id": c.id, "name": c.name, "arguments": c.arguments} for c in reply.calls
+    ]
+    status = reply.reason or (
+        "incomplete" if reply.cut else "requires_action" if reply.calls else "completed"
+    )
+    return {"id": "i", "model": "m", "status": status, "steps": steps}
+
+
 def _stop_reason(reply):
     return reply.reason or ("max_tokens" if reply.cut else "tool_use" if reply.calls else "end_turn")
 
@@ -262,5 +293,11 @@ def _anthropic_stream(body):
     yield {"type": "message_stop"}
 
 
-BODIES = dict(zip(PATHS.values(), (_chat, _responses, _anthropic, _gemini, _bedrock), strict=True))
+BODIES = dict(
+    zip(
+        PATHS.values(),
+        (_chat, _responses, _anthropic, _gemini, _bedrock, _ollama, _interactions),
+        strict=True,
+    )
+)
 STREAMS = {"openai": _chat_stream, "openai-responses": _responses_stream, "anthropic": _anthropic_stream}

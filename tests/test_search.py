@@ -241,7 +241,7 @@ def test_the_offered_list_is_fixed_while_the_catalog_changes(registry):
 def test_the_list_works_in_every_format(registry, format):
     view = registry.searchable()
     assert "call_tool" in json.dumps(view.schemas(format))
-    if format not in ("gemini", "mcp"):
+    if format not in ("gemini", "mcp", "ollama", "gemini-interactions"):
         assert "Write the JSON object as a string." in json.dumps(view.schemas(format, strict=True))
 
 

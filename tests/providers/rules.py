@@ -193,10 +193,38 @@ def _bedrock(body):
     assert not waiting, "a call without a result"
 
 
+def _ollama(body):
+    _check_tools([tool["function"] for tool in body.get("tools", ())], "parameters")
+    waiting = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            assert waiting and waiting.pop(0) == message["tool_name"], "a result without a call"
+            assert all(urlsafe_b64decode(each).startswith(b"\x89PNG") for each in message.get("images", ()))
+            continue
+        assert not waiting, "a call without a result"
+        waiting = [call["function"]["name"] for call in message.get("tool_calls", ())]
+    assert not waiting, "a call without a result"
+
+
+def _interactions(body):
+    _check_tools(body.get("tools", ()), "parameters")
+    waiting = []
+    for step in body["input"]:
+        if step["type"] == "function_call":
+            waiting.append((step["id"], step["name"]))
+        elif step["type"] == "function_result":
+            assert (step["call_id"], step["name"]) in waiting, "a result without a call"
+            assert isinstance(step["result"], str | list), "the result is lost"
+            waiting.remove((step["call_id"], step["name"]))
+    assert not waiting, "a call without a result"
+
+
 CHECKS = {
     "openai": _chat,
     "openai-responses": _responses,
     "anthropic": _anthropic,
     "gemini": _gemini,
     "bedrock": _bedrock,
+    "ollama": _ollama,
+    "gemini-interactions": _interactions,
 }

@@ -7,8 +7,10 @@ from functools import cache
 import anthropic.types as anthropic
 import botocore.session
 import mcp.types as mcp
+import ollama
 import pytest
 from botocore.validate import validate_parameters
+from google.genai import interactions
 from google.genai import types as gemini
 from jsonschema import Draft202012Validator
 from openai.types import chat, responses
@@ -19,7 +21,7 @@ from tests.loopback import Call, Reply, whole
 from toolkit import Image, Tool, ToolCall, ToolDefinitionError, ToolResult
 from toolkit.providers import FORMATS, format_results, format_tools, parse_calls
 
-CHAT_FORMATS = FORMATS[:5]
+CHAT_FORMATS = [format for format in FORMATS if format != "mcp"]
 STRICT_FORMATS = ("openai", "openai-responses", "anthropic", "bedrock")
 PNG = Image(b"\x89PNG\xff\xfe", "image/png")
 TWO_CALLS = [Call("add", {"a": 1}, "c1"), Call("ping", {}, "c2")]
@@ -41,6 +43,8 @@ SDK_TYPES = {  # a reply, a tool, a result
     "anthropic": (anthropic.Message, anthropic.ToolParam, anthropic.MessageParam),
     "gemini": (gemini.GenerateContentResponse, gemini.Tool, gemini.Content),
     "mcp": (mcp.CallToolRequestParams, mcp.Tool, mcp.CallToolResult),
+    "ollama": (ollama.ChatResponse, ollama.Tool, ollama.Message),
+    "gemini-interactions": (interactions.Interaction, interactions.Function, interactions.FunctionResultStep),
 }
 adapter = cache(TypeAdapter)
 
@@ -61,8 +65,11 @@ def validate(format, tools=(), results=()):
     if format == "bedrock":
         config = {"toolConfig": {"tools": tools}} if tools else {}
         return validate_parameters({"modelId": "m", "messages": list(results), **config}, converse_shape())
+    if format == "ollama":  # the client wraps the images, and leaves out the ids and schema keywords it lacks
+        results = [each | {"images": [{"value": it} for it in each.get("images", ())]} for each in results]
+    extra = "ignore" if format == "ollama" else "forbid"
     for kind, values in zip(SDK_TYPES[format][1:], (tools, results), strict=True):
-        consume(adapter(list[kind]).validate_python(values, extra="forbid"))
+        consume(adapter(list[kind]).validate_python(values, extra=extra))
 
 
 def forms(format, reply):
@@ -84,6 +91,10 @@ def forms(format, reply):
                 messages.append({"role": "assistant", "content": content})
             case "gemini", {"candidates": [{"content": content}]}:
                 messages += [content, gemini.Content.model_validate(content)]
+            case "ollama", _:
+                messages.append(each["message"])
+            case "gemini-interactions", {"steps": steps} | interactions.Interaction(steps=steps):
+                messages.append(steps)
             case "bedrock", _:
                 messages += [each["output"], each["output"]["message"]]
     return wholes, messages
@@ -99,7 +110,7 @@ def test_every_form_of_a_reply_is_read(format):
     arguments = json.dumps if format.startswith("openai") else dict
     for reply in wholes + messages:
         assert parse_calls(reply, format) == [
-            ToolCall(c.name, arguments(c.arguments), c.id) for c in TWO_CALLS
+            ToolCall(c.name, arguments(c.arguments), None if format == "ollama" else c.id) for c in TWO_CALLS
         ]
     wholes, messages = forms(format, Reply("Hello."))
     for reply in wholes + messages:
@@ -118,7 +129,8 @@ def test_a_reply_in_another_format_is_an_error(sent, asked):
     replies = forms(sent, Reply("Hello."))[0]
     for reply in (Reply(calls=TWO_CALLS), Reply("Wait.", TWO_CALLS, thought="Hm.")):
         wholes, messages = forms(sent, reply)
-        replies += wholes + messages
+        # Some servers that copy OpenAI send the very message that Ollama does.
+        replies += wholes if sent == "ollama" else wholes + messages
     for reply in replies:
         with pytest.raises(ValueError, match=f"not a reply in the '{asked}' format. Pass format='{sent}'"):
             parse_calls(reply, asked)
@@ -154,11 +166,20 @@ def test_what_is_no_reply_is_an_error(reply, format):
         ("anthropic", {"role": "assistant", "content": [{"type": "server_tool_use", "name": "web_search"}]}),
         ("gemini", gemini.GenerateContentResponse(prompt_feedback={"block_reason": "SAFETY"})),
         ("gemini", {"candidates": [{"finishReason": "SAFETY"}]}),
+        ("gemini-interactions", interactions.Interaction(status="queued")),
+        ("ollama", ollama.ChatResponse(message={"role": "assistant"}, done=True, done_reason="load")),
         ("bedrock", {"role": "assistant", "content": [{"toolUse": {"type": "server_tool_use"}}]}),
     ],
 )
 def test_replies_with_nothing_for_us_to_run(format, reply):
     assert parse_calls(reply, format) == []
+
+
+def test_the_earlier_calls_of_a_stored_interaction_are_not_read():
+    a, b, c = whole("gemini-interactions", Reply(calls=[Call("ping", id=id) for id in "abc"]))["steps"]
+    steps = [a, {"type": "user_input"}, b, {"type": "function_result", "call_id": "b", "result": ""}, c]
+    calls = parse_calls({"status": "requires_action", "steps": steps}, "gemini-interactions")
+    assert calls == [ToolCall("ping", {}, "c")]
 
 
 def test_mcp_requests():
@@ -196,6 +217,14 @@ def test_error_flags():
             "content": [{"toolResult": {"toolUseId": "c", "content": [{"text": "No."}], "status": "error"}}],
         },
         "mcp": {"content": [{"type": "text", "text": "No."}], "isError": True},
+        "ollama": {"role": "tool", "tool_name": "add", "tool_call_id": "c", "content": "No."},
+        "gemini-interactions": {
+            "type": "function_result",
+            "call_id": "c",
+            "name": "add",
+            "result": "No.",
+            "is_error": True,
+        },
     }
 
 

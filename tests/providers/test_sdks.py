@@ -57,18 +57,35 @@ def ask_bedrock(client, messages, tools):
     return reply, [reply["output"]["message"]]
 
 
+def ask_ollama(client, messages, tools):
+    reply = client.chat("m", messages, tools=tools)
+    return reply, [reply.message]
+
+
+def ask_interactions(client, messages, tools):
+    reply = client.interactions.create(model="m", input=messages, tools=tools, store=False)
+    return reply, reply.steps
+
+
+HI = {"role": "user", "content": "Hi"}
 SDKS = {
-    "openai": (ask_openai, {"content": "Hi"}),
-    "openai-responses": (ask_responses, {"content": "Hi"}),
-    "anthropic": (ask_anthropic, {"content": "Hi"}),
-    "gemini": (ask_gemini, {"parts": [{"text": "Hi"}]}),
-    "bedrock": (ask_bedrock, {"content": [{"text": "Hi"}]}),
+    "openai": (ask_openai, HI),
+    "openai-responses": (ask_responses, HI),
+    "anthropic": (ask_anthropic, HI),
+    "gemini": (ask_gemini, {"role": "user", "parts": [{"text": "Hi"}]}),
+    "bedrock": (ask_bedrock, {"role": "user", "content": [{"text": "Hi"}]}),
+    "ollama": (ask_ollama, HI),
+    "gemini-interactions": (
+        ask_interactions,
+        {"type": "user_input", "content": [{"type": "text", "text": "Hi"}]},
+    ),
 }
 REGISTRY = ToolRegistry([forecast, awkward])
 
 
 @pytest.mark.parametrize(
-    ("format", "strict"), [(f, s) for f in SDKS for s in (False, True) if (f, s) != ("gemini", True)]
+    ("format", "strict"),
+    [(f, False) for f in SDKS] + [(f, True) for f in ("openai", "openai-responses", "anthropic", "bedrock")],
 )
 def test_two_rounds_of_calls(format, strict):
     first = [
@@ -79,7 +96,7 @@ def test_two_rounds_of_calls(format, strict):
     second = [Call("awkward", {"kind": kind}) for kind in ("png", "empty", "blank", "svg")]
     second.append(Call("forecast", {"city": "Par"}))
     ask, question = SDKS[format]
-    executor, messages = ToolExecutor(REGISTRY), [{"role": "user", **question}]
+    executor, messages = ToolExecutor(REGISTRY), [question]
     with Loopback(Reply("Wait.", first, "Hm."), Reply(calls=second, cut=True), Reply("Done.")) as server:
         client = server.client(format)
         for _ in range(3):
@@ -98,7 +115,7 @@ def test_two_rounds_of_calls(format, strict):
 @pytest.mark.parametrize("format", SDKS)
 def test_the_server_rejects_a_call_without_a_result(format):
     ask, question = SDKS[format]
-    messages, tools = [{"role": "user", **question}], REGISTRY.schemas(format)
+    messages, tools = [question], REGISTRY.schemas(format)
     with Loopback(Reply(calls=[Call("forecast")]), Reply("Done.")) as server:
         client = server.client(format)
         turn = ask(client, messages, tools)[1]

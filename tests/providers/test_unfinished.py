@@ -37,7 +37,7 @@ def test_under_an_unknown_reason_only_a_whole_object_runs(executor, ran, format,
     assert ran == [1, 2]
 
 
-@pytest.mark.parametrize("format", ["anthropic", "gemini", "bedrock"])
+@pytest.mark.parametrize("format", ["anthropic", "gemini", "bedrock", "ollama", "gemini-interactions"])
 def test_parsed_arguments_do_not_show_that_a_call_is_whole(executor, ran, format):
     executor.respond(whole(format, purges({"days": 1}, {"days": 2}, reason="not_invented_yet")), format)
     assert ran == [1]

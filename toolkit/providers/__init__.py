@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers import anthropic, bedrock, gemini, mcp, openai_chat, openai_responses
+from toolkit.providers import (
+    anthropic,
+    bedrock,
+    gemini,
+    gemini_interactions,
+    mcp,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from toolkit.providers.wire import Json, Rules
 
 if TYPE_CHECKING:
@@ -34,6 +43,8 @@ _FORMATS: dict[str, _Format] = {
     "gemini": gemini,
     "bedrock": bedrock,
     "mcp": mcp,
+    "ollama": ollama,
+    "gemini-interactions": gemini_interactions,
 }
 FORMATS = tuple(_FORMATS)
 

@@ -24,6 +24,8 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     choices = get(reply, "choices")
     if choices == []:
         return []
+    if not choices and get(reply, "done") is not None:  # Ollama's, whose stop reason would go unseen
+        return None
     choice = choices[0] if choices else reply
     message = get(choice, "message") or reply
     items = get(message, "tool_calls")

@@ -39,8 +39,10 @@ def _is_unfinished(status: object, arguments: object) -> bool:
 
 
 def _is_output_item(item: object) -> bool:
+    if get(item, "type") == "function_call":  # Gemini's has no `call_id`, and an object for its arguments
+        return bool(get(item, "call_id")) or isinstance(get(item, "arguments"), str)
     if get(item, "type") != "message":
-        return get(item, "type") in ("function_call", "reasoning")
+        return bool(get(item, "type") == "reasoning")
     kinds = {get(part, "type") for part in get(item, "content")}
     return kinds <= {"output_text", "refusal"} and get(item, "stop_reason", ABSENT) is ABSENT
 
