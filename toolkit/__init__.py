@@ -5,6 +5,7 @@ import typing
 from toolkit import handlers
 from toolkit.base import ToolBase
 from toolkit.context import ToolContext
+from toolkit.define.provide import Provide
 from toolkit.errors import (
     ApprovalRequired,
     CallRefused,
@@ -49,6 +50,7 @@ __all__ = [
     "InvalidArguments",
     "OutcomeUnknown",
     "PendingApproval",
+    "Provide",
     "Tool",
     "ToolBase",
     "ToolCall",

@@ -12,8 +12,9 @@ from pydantic_core import SchemaError
 from toolkit.base import ToolBase
 from toolkit.define.docstring import Docstring, clean_prose, own_docstring, read_docstring
 from toolkit.define.hints import Namespace, is_context, parameters_of, signature_of
-from toolkit.define.invoke import KeywordInvoker, is_async
+from toolkit.define.invoke import Invoker, KeywordInvoker, is_async
 from toolkit.define.parameter import ToolParameter, UsesDepends, is_any, read_parameter
+from toolkit.define.provide import Provide, ProvidingInvoker, provider_in, provider_problems
 from toolkit.define.returns import return_schema
 from toolkit.define.target import Target
 from toolkit.errors import Problem
@@ -22,7 +23,7 @@ from toolkit.schema.types import Schema
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 _DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
 _JSON_TYPES = (
-    "Use a type that pydantic reads from JSON. Pass anything else through __init__ or a ToolContext."
+    "Use a type that pydantic reads from JSON. Pass anything else with Provide, or through __init__."
 )
 
 
@@ -31,7 +32,7 @@ class Signature(NamedTuple):
 
     description: str
     parameters: list[ToolParameter]
-    invoker: KeywordInvoker
+    invoker: Invoker
     returns: Callable[[], Schema | None]
     problems: list[Problem]
 
@@ -39,13 +40,16 @@ class Signature(NamedTuple):
 def parse_signature(target: Target, name: str) -> Signature:
     reader = _Reader(target, name)
     reader.read()
-    invoker = KeywordInvoker(
+    invoker: Invoker = KeywordInvoker(
         target.call,
         instantiate=target.call is target.tool_class,
         is_async=is_async(target.function),
         contexts=tuple(reader.contexts),
         positional=tuple(reader.positional),
     )
+    if reader.providers:
+        reader.problems += provider_problems(reader.providers, name, is_async=invoker.is_async)
+        invoker = ProvidingInvoker(invoker, reader.providers)
     returns = partial(_returns, target)
     return Signature(reader.description, reader.parameters, invoker, returns, reader.problems)
 
@@ -59,6 +63,7 @@ class _Reader:
         self.description = ""
         self.parameters: list[ToolParameter] = []
         self.contexts: list[str] = []  # the parameters that take the context
+        self.providers: dict[str, Provide] = {}
         self.positional: list[str] = []  # the parameters that must be passed by position
         self.problems: list[Problem] = []
         self._target = target
@@ -169,9 +174,15 @@ class _Reader:
         if stars := _STARS.get(parameter.kind):
             advice = "List each parameter. A decorator needs functools.wraps to show the signature."
             return self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
+        if isinstance(parameter.default, Provide):
+            self.providers[name] = parameter.default
+            return
         if parameter.annotation is parameter.empty:
             self._refuse_parameter(name, "has no type hint", f"Write '{name}: str', or whichever type it is.")
         elif (hint := self._resolve(parameter, namespace)) is not None:
+            if provider := provider_in(hint):
+                self.providers[name] = provider
+                return
             if is_context(hint):
                 return self.contexts.append(name)
             self._offer(parameter, hint, self._description_of(name))
@@ -190,7 +201,7 @@ class _Reader:
         try:
             offered = read_parameter(parameter, hint, description)
         except UsesDepends:
-            advice = "Pass it through __init__, functools.partial or a ToolContext."
+            advice = "Write Annotated[..., Provide(source)] in its place."
             self._refuse_parameter(
                 parameter.name, "uses 'Depends', which only its own framework fills", advice
             )

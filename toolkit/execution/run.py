@@ -1,11 +1,13 @@
 """Calls a tool and reads its result. This is the same in place, in a thread, in a task and in a pool."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from toolkit.context import ToolContext
 from toolkit.define.invoke import Invoker
+from toolkit.define.provide import ProvidingInvoker
 from toolkit.execution.backends import Backend
 from toolkit.execution.concurrency import Work
 from toolkit.execution.serialize import Output, Serializer
@@ -23,6 +25,8 @@ class Run(NamedTuple):
 
     async def here(self, backend: Backend) -> Outcome:
         """Call the tool in this thread or task. What it raises is returned, not raised."""
+        if type(self.invoker) is ProvidingInvoker:
+            return await self._within_providers(self.invoker, backend)
         try:
             value = self.invoker(self.arguments, self.context)
             if _is_async_type(type(value)):
@@ -30,6 +34,20 @@ class Run(NamedTuple):
             return self.serializer.serialize(value)
         except BaseException as error:
             return error
+
+    async def _within_providers(self, invoker: ProvidingInvoker, backend: Backend) -> Outcome:
+        """Leave the providers only once the result has been read, since a generator may still use them."""
+        try:
+            async with AsyncExitStack() as stack:
+                arguments = self.arguments | await invoker.provide(self.context, stack)
+                if backend.work and backend.work.stopped:
+                    raise InterruptedError("Its caller had gone before the tool could begin.")
+                outcome = await self._replace(invoker=invoker.inner, arguments=arguments).here(backend)
+                if isinstance(outcome, BaseException):
+                    raise outcome
+        except BaseException as error:
+            return error
+        return outcome
 
     async def _finish(self, value: Any, backend: Backend) -> Output:
         while _is_async_type(type(value)):

@@ -242,6 +242,7 @@ class _Items:
                     break
         except Exception as error:
             self._walk.tool_error = self._walk.tool_error or error
+            getattr(iterator, "close", list)()  # the tool must have ended before its providers are left
             raise
         return self.plain()
 
