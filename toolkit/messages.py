@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolkit.errors import ToolError
+from toolkit.images import image_type
 
 Arguments = str | Mapping[str, Any] | None
 
@@ -27,7 +28,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Image:
-    """An image for the model to see. A tool returns it alone or in a list."""
+    """An image for the model to see. A tool returns it alone or in a list.
+
+    Where the bytes are of another type than `media_type` says, the label is corrected.
+    """
 
     data: bytes = field(repr=False)
     media_type: str
@@ -37,6 +41,7 @@ class Image:
             raise TypeError(f"An Image takes the file's bytes, not {type(self.data).__name__}.")
         if not self.media_type.startswith("image/"):
             raise ValueError(f"An Image takes a media type such as 'image/png', not {self.media_type!r}.")
+        object.__setattr__(self, "media_type", image_type(self.data) or self.media_type)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class File:
             raise TypeError(f"A File takes the file's bytes, not {type(self.data).__name__}.")
         if "/" not in self.media_type:
             raise ValueError(f"A File takes a media type such as 'application/pdf', not {self.media_type!r}.")
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"A File takes its name as text, not {type(self.name).__name__}.")
 
 
 @dataclass(frozen=True, init=False)

@@ -123,7 +123,9 @@ def _anthropic(body):
             assert result.get("toolset_name") == toolsets[result["tool_use_id"]], "another toolset"
             inner = _blocks(result.get("content", []))
             assert not result.get("is_error") or {b["type"] for b in inner} == {"text"}, "an error needs text"
-            assert all(b["source"]["media_type"] in IMAGES for b in inner if "source" in b), "image type"
+            for block in inner:
+                kinds = {"image": IMAGES, "document": ("application/pdf", "text/plain")}.get(block["type"])
+                assert not kinds or block["source"]["media_type"] in kinds, "media type"
         assert all(b.get("signature") for b in blocks if b["type"] == "thinking"), "unsigned thinking"
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
         toolsets.update({block.get("id"): block.get("toolset_name") for block in blocks})
@@ -151,8 +153,9 @@ def _gemini(body):
         for result in results:
             assert isinstance(result["response"], dict) and not _has_ref(result["response"]), "a bad response"
             for part in result.get("parts", ()):
-                assert part["inlineData"]["mimeType"] in IMAGES[:3], "image type"
-                assert urlsafe_b64decode(part["inlineData"]["data"]).startswith(b"\x89PNG"), "not a PNG"
+                kind, data = part["inlineData"]["mimeType"], urlsafe_b64decode(part["inlineData"]["data"])
+                assert kind in (*IMAGES[:3], "application/pdf", "text/plain"), "media type"
+                assert kind != "image/png" or data.startswith(b"\x89PNG"), "not a PNG"
         calls = [part for part in content["parts"] if "functionCall" in part]
         assert not calls or calls[0].get("thoughtSignature"), "a call without its signature"
         waiting = [(call["functionCall"].get("id"), call["functionCall"]["name"]) for call in calls]
@@ -177,7 +180,7 @@ def _bedrock(body):
     assert specs or "toolConfig" not in body, "tools is empty"
     assert all(spec.get("description") != "" for spec in specs), "an empty description"
     _check_tools([spec | spec["inputSchema"] for spec in specs], "json", "anthropic")
-    waiting = []
+    waiting, names = [], []
     for message in body["messages"]:
         results = [block["toolResult"] for block in message["content"] if "toolResult" in block]
         assert sorted(result["toolUseId"] for result in results) == sorted(waiting), "unpaired calls"
@@ -189,6 +192,9 @@ def _bedrock(body):
                 assert block.get("text", "x").strip(), "blank text"
                 assert isinstance(block.get("json", {}), dict), "json must be an object"
                 assert "image" not in block or f"image/{block['image']['format']}" in IMAGES, "image type"
+                names += [block["document"]["name"]] if "document" in block else []
+        assert len(set(names)) == len(names) <= 5, "too many documents, or two of one name"
+        assert all(re.fullmatch(r"([A-Za-z0-9()\[\]-] ?)+", name) for name in names), "a document's name"
         waiting = [block["toolUse"]["toolUseId"] for block in message["content"] if "toolUse" in block]
     assert not waiting, "a call without a result"
 

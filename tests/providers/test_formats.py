@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 
 from tests.corpus import corpus_registry, load_tools
 from tests.loopback import Call, Reply, whole
+from tests.tools import executor_of
 from toolkit import Image, Tool, ToolCall, ToolDefinitionError, ToolResult
 from toolkit.providers import FORMATS, format_results, format_tools, parse_calls
 
@@ -180,6 +181,24 @@ def test_the_earlier_calls_of_a_stored_interaction_are_not_read():
     steps = [a, {"type": "user_input"}, b, {"type": "function_result", "call_id": "b", "result": ""}, c]
     calls = parse_calls({"status": "requires_action", "steps": steps}, "gemini-interactions")
     assert calls == [ToolCall("ping", {}, "c")]
+
+
+def test_responses_gets_the_caller_and_namespace_back():
+    def ping():
+        return "pong"
+
+    fields = {"caller": {"type": "program", "caller_id": "p"}, "namespace": "net"}
+    calls = [Call("ping", fields=fields), Call("unknown", fields=fields), Call("ping", fields=fields)]
+    for reply in forms("openai-responses", Reply(calls=calls, cut=True))[0]:
+        outputs = executor_of(ping).respond(reply, "openai-responses")
+        assert [{key: output[key] for key in fields} for output in outputs] == [fields] * 3
+        validate("openai-responses", results=outputs)
+
+
+def test_a_chat_result_without_an_id_has_its_tools_name():
+    assert format_results([ToolResult(None, "add", "2")]) == [
+        {"role": "tool", "tool_call_id": "", "name": "add", "content": "2"}
+    ]
 
 
 def test_mcp_requests():

@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 
 from tests.loopback import Call, Loopback, Reply
-from toolkit import Image, ToolError, ToolExecutor, ToolRegistry
+from toolkit import File, Image, ToolError, ToolExecutor, ToolRegistry
 
 
 def forecast(city: str, days: int = 3, unit: Literal["C", "F"] = "C") -> dict:
@@ -22,14 +22,19 @@ def forecast(city: str, days: int = 3, unit: Literal["C", "F"] = "C") -> dict:
     return {"$ref": city, "days": days, "unit": unit}
 
 
-def awkward(kind: Literal["empty", "blank", "png", "svg"]) -> object:
+def awkward(kind: Literal["empty", "blank", "png", "svg", "files"]) -> object:
     """Return something that is hard to send.
 
     Args:
         kind: What.
     """
     images = {"png": Image(b"\x89PNG\xff\xfe", "image/png"), "svg": Image(b"<svg/>", "image/svg+xml")}
-    return {"empty": "", "blank": " \n", **images}[kind]
+    files = [
+        File(b"%PDF-1.7", "application/pdf", "a.pdf"),
+        File(b"ID3", "audio/mpeg"),
+        File(b"{}", "text/json"),
+    ]
+    return {"files": files, "empty": "", "blank": " \n", **images}[kind]
 
 
 def ask_openai(client, messages, tools):
@@ -93,7 +98,7 @@ def test_two_rounds_of_calls(format, strict):
         Call("forecast", {"city": "Atlantis"}),
         Call("no"),
     ]
-    second = [Call("awkward", {"kind": kind}) for kind in ("png", "empty", "blank", "svg")]
+    second = [Call("awkward", {"kind": kind}) for kind in ("png", "empty", "blank", "svg", "files", "files")]
     second.append(Call("forecast", {"city": "Par"}))
     ask, question = SDKS[format]
     executor, messages = ToolExecutor(REGISTRY), [question]
@@ -110,6 +115,7 @@ def test_two_rounds_of_calls(format, strict):
     assert '{"$ref":"Łódź","days":3,"unit":"C"}' in sent
     assert "No such city." in sent and "How far ahead." in sent
     assert '"$ref":"Par"' not in sent
+    assert sent.count("JVBERi0xLjc=") == (0 if format == "ollama" else 2)
 
 
 @pytest.mark.parametrize("format", SDKS)

@@ -10,7 +10,7 @@ from toolkit.errors import needs_extra
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import base64, sendable
+from toolkit.providers.attachments import IMAGES, Budget, Limits, base64
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, ToolMessage
@@ -87,7 +87,8 @@ def _earlier_calls(call: ToolCall, settings: dict[str, Any]) -> list[ToolCall]:
 
 
 def _output(result: ToolResult) -> Any:
-    text, images = sendable(result)
+    result = Budget(Limits(IMAGES)).fit(result)
+    text, images = result.content, result.images
     content: Any = text
     if images:
         content = [{"type": "text", "text": text}] if text else []

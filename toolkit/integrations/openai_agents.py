@@ -7,7 +7,7 @@ from toolkit.errors import needs_extra
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall
-from toolkit.providers.wire import data_url, sendable
+from toolkit.providers.attachments import IMAGES, Budget, Limits, data_url
 
 with needs_extra("openai-agents"):
     from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
@@ -31,7 +31,9 @@ def to_openai_agents(executor: ToolExecutor) -> list[Tool]:
 
 async def _invoke(bridge: Bridge, name: str, run: ToolContext[Any], arguments: str) -> object:
     origin = Origin(run.context, id(run.usage))  # the one object that the calls of a run share
-    text, images = sendable(await bridge.acall(ToolCall(name, arguments, run.tool_call_id), origin))
+    result = await bridge.acall(ToolCall(name, arguments, run.tool_call_id), origin)
+    result = Budget(Limits(IMAGES)).fit(result)
+    text, images = result.content, result.images
     if not images:
         return text
     words = [ToolOutputText(text=text)] if text else []

@@ -7,7 +7,7 @@ from toolkit.errors import InvalidArguments, needs_extra
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import Arguments, ToolCall
-from toolkit.providers.wire import sendable
+from toolkit.providers.attachments import IMAGES, Budget, Limits
 from toolkit.tool import Tool
 from toolkit.validation.parse import MAX_CHARS, exact_json, parse_object
 
@@ -27,7 +27,8 @@ def _bridged(bridge: Bridge, tool: Tool) -> pydantic_ai.Tool[Any]:
     async def invoke(run: pydantic_ai.RunContext[Any], /, **arguments: Any) -> object:
         call = ToolCall(tool.name, _as_sent(arguments), run.tool_call_id)
         result = await bridge.acall(call, Origin(run.deps, run.run_id))
-        text, images = sendable(result)
+        result = Budget(Limits(IMAGES)).fit(result)
+        text, images = result.content, result.images
         if not result.ok:
             raise pydantic_ai.ToolFailed(text)  # with ModelRetry, a second failure would end the run
         pictures = [pydantic_ai.BinaryImage(image.data, media_type=image.media_type) for image in images]

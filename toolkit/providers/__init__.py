@@ -15,6 +15,7 @@ from toolkit.providers import (
     openai_chat,
     openai_responses,
 )
+from toolkit.providers.attachments import Budget, Limits
 from toolkit.providers.wire import Json, Rules
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ class _Format(Protocol):
     """What each format's module holds."""
 
     RULES: Rules
+
+    @property
+    def LIMITS(self) -> Limits | None:
+        """None where any attachment may go."""
 
     def define(self, name: str, description: str, parameters: Json, strict: bool) -> Json: ...
 
@@ -97,9 +102,17 @@ def parse_calls(reply: object, format: str = "openai") -> list[ToolCall]:
     raise ValueError(f"This {type(reply).__name__} is not a reply in the {format!r} format. {advice}")
 
 
-def format_results(results: Sequence[ToolResult], format: str = "openai") -> list[dict[str, Any]]:
-    """Return the messages to append after the model's turn."""
+def format_results(
+    results: Sequence[ToolResult], format: str = "openai", *, history: Iterable[object] = ()
+) -> list[dict[str, Any]]:
+    """Return the messages to append after the model's turn.
+
+    The attachments in `history`, the messages so far, count towards the provider's limits.
+    """
     module = _format(format)
+    if module.LIMITS and any(result.images or result.files for result in results):
+        budget = Budget(module.LIMITS, history)
+        results = [budget.fit(result) for result in results]
     return module.write_results(results) if results else []
 
 

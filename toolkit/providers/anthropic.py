@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import File, Image, ToolCall, ToolResult
+from toolkit.providers.attachments import IMAGES, PDF, TEXT, Limits, base64
 from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded, is_from_stream
-from toolkit.providers.wire import ABSENT, COMBINATORS, Json, Rules, base64, get, named, not_blank, sendable
+from toolkit.providers.wire import ABSENT, COMBINATORS, Json, Rules, get, named, not_blank
 
 DISCARDED = {"refusal": FILTERED, "schema_enforcement_failed": INVALID}
 PARAMETER_NAME = "[A-Za-z0-9_.-]{1,64}"
 RULES = Rules("anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name=PARAMETER_NAME)
+LIMITS = Limits((*IMAGES, PDF, TEXT))
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -46,15 +48,30 @@ def _block(result: ToolResult) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.call_id or ""}
     if result.echo:
         block.update(result.echo)
-    text, images = sendable(result)
-    text = not_blank(text, result.ok)
-    if images:
-        block["content"] = [{"type": "text", "text": text}] if text else []
-        for image in images:
-            source = {"type": "base64", "media_type": image.media_type, "data": base64(image)}
-            block["content"].append({"type": "image", "source": source})
+    text = not_blank(result.content, result.ok)
+    if result.images or result.files:
+        words = [{"type": "text", "text": text}] if text else []
+        block["content"] = [*words, *map(_image, result.images), *map(_document, result.files)]
     elif text:
         block["content"] = text
     if not result.ok:
         block["is_error"] = True
+    return block
+
+
+def _image(image: Image) -> Json:
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": image.media_type, "data": base64(image)},
+    }
+
+
+def _document(file: File) -> Json:
+    if file.media_type == TEXT:
+        source = {"type": "text", "media_type": TEXT, "data": not_blank(file.data.decode(), ok=True)}
+    else:
+        source = {"type": "base64", "media_type": PDF, "data": base64(file)}
+    block: Json = {"type": "document", "source": source}
+    if file.name:
+        block["title"] = file.name
     return block

@@ -1,10 +1,12 @@
 """Amazon Bedrock's Converse API, as boto3 speaks it."""
 
+import re
 from collections.abc import Sequence
 
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import File, ToolCall, ToolResult
+from toolkit.providers.attachments import DOCX, IMAGES, PDF, TEXT, XLSX, Limits
 from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded
-from toolkit.providers.wire import ABSENT, Json, Rules, get, named, not_blank, sendable
+from toolkit.providers.wire import ABSENT, Json, Rules, get, named, not_blank
 
 RULES = Rules("anthropic")
 DISCARDED = {
@@ -14,6 +16,18 @@ DISCARDED = {
     "malformed_model_output": INVALID,
     "malformed_tool_use": INVALID,
 }
+DOCUMENTS = {
+    PDF: "pdf",
+    TEXT: "txt",
+    "text/csv": "csv",
+    "text/html": "html",
+    "text/markdown": "md",
+    "application/msword": "doc",
+    DOCX: "docx",
+    "application/vnd.ms-excel": "xls",
+    XLSX: "xlsx",
+}
+LIMITS = Limits((*IMAGES, *DOCUMENTS), max_file_bytes=4_500_000, max_files=5)
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -48,13 +62,22 @@ def write_results(results: Sequence[ToolResult]) -> list[Json]:
 
 
 def _block(result: ToolResult) -> Json:
-    text, images = sendable(result)
-    text = not_blank(text, result.ok)
+    text = not_blank(result.content, result.ok)
+    if result.files:  # the API wants text beside a document
+        text = text or "The files follow."
     content: list[Json] = [{"text": text}] if text else []
-    for image in images:
+    for image in result.images:
         kind = image.media_type.removeprefix("image/")
         content.append({"image": {"format": kind, "source": {"bytes": image.data}}})
+    for number, file in enumerate(result.files, 1):
+        content.append({"document": _document(file, f"{result.call_id} {number}")})
     block: Json = {"toolUseId": result.call_id or "", "content": content}
     if not result.ok:  # some models reject the field, so a success goes without it
         block["status"] = "error"
     return block
+
+
+def _document(file: File, suffix: str) -> Json:
+    """The name may hold few characters, no dot among them. `suffix` makes it unique in the conversation."""
+    name = " ".join(re.findall("[A-Za-z0-9-]+", f"{file.name or 'file'} {suffix}"))[-200:].lstrip()
+    return {"format": DOCUMENTS[file.media_type], "name": name, "source": {"bytes": file.data}}

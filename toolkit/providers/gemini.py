@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import File, Image, ToolCall, ToolResult
+from toolkit.providers.attachments import MP3, PDF, TEXT, WAV, Limits, base64
 from toolkit.providers.unfinished import MALFORMED, cut_off
-from toolkit.providers.wire import Json, Rules, base64, get, named, sendable
+from toolkit.providers.wire import Json, Rules, get, named
 
 RULES = Rules(group="functionDeclarations")
-IMAGES = ("image/png", "image/jpeg", "image/webp")
 # Vertex AI can stream a call in pieces, which these fields mark.
 PIECE_FIELDS = ("will_continue", "willContinue", "partial_args", "partialArgs")
 # Stands for a call that the API could not parse, and so left out of the reply.
 UNPARSED_CALL = ToolCall("", echo={"unparsed": True})
+AUDIO = (WAV, MP3, "audio/aiff", "audio/aac", "audio/ogg", "audio/flac")
+# As base64, 14 MB is within a request of 20 MB.
+LIMITS = Limits(("image/png", "image/jpeg", "image/webp", PDF, TEXT, *AUDIO), max_bytes=14_000_000)
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -43,7 +46,12 @@ def read_calls(reply: object) -> list[ToolCall] | None:
 
 
 def write_results(results: Sequence[ToolResult]) -> list[Json]:
-    return [{"role": "user", "parts": [_part(result) for result in results]}]
+    contents = [{"role": "user", "parts": [_part(result) for result in results]}]
+    following: list[Json] = []  # a function response cannot hold audio
+    for result in results:
+        if audio := [_inline(file) for file in result.files if file.media_type in AUDIO]:
+            following += [{"text": f"From tool {result.name}:"}, *audio]
+    return [*contents, {"role": "user", "parts": following}] if following else contents
 
 
 def _part(result: ToolResult) -> Json:
@@ -53,11 +61,15 @@ def _part(result: ToolResult) -> Json:
 
 
 def _response(result: ToolResult) -> Json:
-    text, images = sendable(result, IMAGES)
     # Text, not the value: a "$ref" key anywhere in the response would be rejected.
-    response: Json = {"name": result.name, "response": {"output" if result.ok else "error": text}}
+    response: Json = {"name": result.name, "response": {"output" if result.ok else "error": result.content}}
     if result.call_id:
         response["id"] = result.call_id
-    if images:
-        response["parts"] = [{"inlineData": {"mimeType": i.media_type, "data": base64(i)}} for i in images]
+    documents = [file for file in result.files if file.media_type not in AUDIO]
+    if result.images or documents:
+        response["parts"] = [*map(_inline, result.images), *map(_inline, documents)]
     return response
+
+
+def _inline(item: Image | File) -> Json:
+    return {"inlineData": {"mimeType": item.media_type, "data": base64(item)}}

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import File, Image, ToolCall, ToolResult
 from toolkit.providers import gemini
+from toolkit.providers.attachments import base64
 from toolkit.providers.unfinished import cut_off
-from toolkit.providers.wire import Json, Rules, base64, get, named, sendable
+from toolkit.providers.wire import Json, Rules, get, named
 
 RULES = Rules()
 FINISHED = (None, "", "completed", "requires_action")
+LIMITS = gemini.LIMITS
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -54,13 +56,19 @@ def write_results(results: Sequence[ToolResult]) -> list[Json]:
 
 
 def _step(result: ToolResult) -> Json:
-    text, images = sendable(result, gemini.IMAGES)
     step: Json = {"type": "function_result", "call_id": result.call_id or "", "name": result.name}
-    if images:
-        step["result"] = [{"type": "text", "text": text}] if text else []
-        step["result"] += [{"type": "image", "mime_type": it.media_type, "data": base64(it)} for it in images]
+    if result.images or result.files:
+        words = [{"type": "text", "text": result.content}] if result.content else []
+        step["result"] = [*words, *map(_attachment, result.images), *map(_attachment, result.files)]
     else:
-        step["result"] = text
+        step["result"] = result.content
     if not result.ok:
         step["is_error"] = True
     return step
+
+
+def _attachment(item: Image | File) -> Json:
+    kind = item.media_type.partition("/")[0]
+    if kind not in ("image", "audio"):
+        kind = "document"
+    return {"type": kind, "mime_type": item.media_type, "data": base64(item)}

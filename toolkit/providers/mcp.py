@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.wire import Json, Rules, base64, get, named
+from toolkit.providers.attachments import base64
+from toolkit.providers.wire import Json, Rules, get, named
 
 RULES = Rules()
+LIMITS = None  # the client knows what its model takes
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:

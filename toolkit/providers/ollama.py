@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import openai_chat
+from toolkit.providers.attachments import Limits, base64
 from toolkit.providers.unfinished import cut_off
-from toolkit.providers.wire import Json, Rules, base64, get, sendable
+from toolkit.providers.wire import Json, Rules, get
 
 RULES = Rules()
-IMAGES = ("image/png", "image/jpeg", "image/webp")
+LIMITS = Limits(("image/png", "image/jpeg", "image/webp"))
 
 define = openai_chat.define
 
@@ -33,10 +34,9 @@ def write_results(results: Sequence[ToolResult]) -> list[Json]:
 
 
 def _message(result: ToolResult) -> Json:
-    text, images = sendable(result, IMAGES)
-    message: Json = {"role": "tool", "tool_name": result.name, "content": text}
+    message: Json = {"role": "tool", "tool_name": result.name, "content": result.content}
     if result.call_id:
         message["tool_call_id"] = result.call_id
-    if images:
-        message["images"] = [base64(image) for image in images]
+    if result.images:
+        message["images"] = [base64(image) for image in result.images]
     return message

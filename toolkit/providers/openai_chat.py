@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import File, ToolCall, ToolResult
+from toolkit.providers.attachments import IMAGES, MP3, PDF, WAV, Limits, base64, data_url
 from toolkit.providers.unfinished import cut_off, is_from_stream, maybe_cut_off
-from toolkit.providers.wire import COMBINATORS, Json, Rules, data_url, get, named, sendable
+from toolkit.providers.wire import COMBINATORS, Json, Rules, get, named
 
 # Proxies pass on the last four from other APIs.
 FINISHED = ("stop", "tool_calls", "function_call", "STOP", "end_turn", "tool_use", "stop_sequence")
 CUT_OFF = ("length", "content_filter")
 RULES = Rules("openai", max_strict_tools=128, not_at_root=COMBINATORS | {"enum", "const", "not"})
+AUDIO = {WAV: "wav", MP3: "mp3"}
+LIMITS = Limits((*IMAGES, PDF, *AUDIO))
 
 
 def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
@@ -54,14 +57,33 @@ def _says_words(message: object, whole: bool) -> bool:
 
 def write_results(results: Sequence[ToolResult]) -> list[Json]:
     messages: list[Json] = []
-    shown: list[Json] = []
+    following: list[Json] = []  # a tool message holds only text, so attachments follow the last one
     for result in results:
-        text = result.content
-        if result.images:  # a tool message holds only text, so they follow the last one
-            text, images = sendable(result)
-            if images:
-                text = text or "The images follow."
-                shown.append({"type": "text", "text": f"From call {result.call_id} of tool {result.name}:"})
-                shown += [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
-        messages.append({"role": "tool", "tool_call_id": result.call_id or "", "content": text})
-    return [*messages, {"role": "user", "content": shown}] if shown else messages
+        message = {"role": "tool", "tool_call_id": result.call_id or "", "content": result.content}
+        if not result.call_id:  # a chat template then pairs it with its call by name
+            message["name"] = result.name
+        if result.images or result.files:
+            message["content"] = result.content or f"The {'files' if result.files else 'images'} follow."
+            following.append({"type": "text", "text": f"From call {result.call_id} of tool {result.name}:"})
+            following += [{"type": "image_url", "image_url": {"url": data_url(it)}} for it in result.images]
+            following += map(_file, result.files)
+        messages.append(message)
+    return [*messages, {"role": "user", "content": following}] if following else messages
+
+
+def _file(file: File) -> Json:
+    if file.media_type in AUDIO:
+        return {
+            "type": "input_audio",
+            "input_audio": {"data": base64(file), "format": AUDIO[file.media_type]},
+        }
+    return {"type": "file", "file": file_fields(file, ".pdf")}
+
+
+def file_fields(file: File, extension: str) -> Json:
+    """The API needs a name, and reads the type from its extension."""
+    name = file.name or "file"
+    return {
+        "filename": name if name.lower().endswith(extension) else name + extension,
+        "file_data": data_url(file),
+    }

@@ -2,17 +2,13 @@
 
 import json
 import re
-from base64 import b64encode
-from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 from toolkit.errors import Problem
-from toolkit.messages import Image, ToolResult
 
 Json = dict[str, Any]
 
 ABSENT = object()
-COMMON_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
 COMBINATORS = frozenset({"anyOf", "oneOf", "allOf"})
 
 
@@ -48,27 +44,8 @@ def named(name: str, description: str) -> Json:
     return {"name": name, "description": description} if description else {"name": name}
 
 
-def sendable(result: ToolResult, media_types: Collection[str] = COMMON_IMAGES) -> tuple[str, list[Image]]:
-    """Return a result's text and the images that the provider takes. The text tells of any other."""
-    lines, images = [result.content], []
-    for image in result.images:
-        if result.ok and image.media_type in media_types:
-            images.append(image)
-        else:
-            lines.append(f"[An image of type {image.media_type} could not be sent.]")
-    return "\n".join(filter(None, lines)), images
-
-
 def not_blank(text: str, ok: bool) -> str:
     """Claude rejects an empty error, and text that is only white space."""
     if text.isspace():
         return json.dumps(text)
     return text or ("" if ok else "Error")
-
-
-def base64(image: Image) -> str:
-    return b64encode(image.data).decode()
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{base64(image)}"
