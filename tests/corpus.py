@@ -34,6 +34,29 @@ def load_tools():
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
+def load_metatool():
+    """MetaTool's {name: description}, and its (request, the name of the tool that it asks for)."""
+    path = corpus_path() / "metatool.json"
+    if not path.exists():
+        import pytest
+
+        pytest.skip(f"No MetaTool corpus at {path}; set TOOLKIT_CORPUS.")
+    data = json.loads(path.read_bytes())
+    names = {name: re.sub(r"[^\w-]", "_", name) for name in data["tools"]}
+    tools = {names[name]: description for name, description in data["tools"].items()}
+    return tools, [(text, names[name]) for text, name in data["requests"]]
+
+
+def described_registry(descriptions):
+    """A registry with a tool without parameters for each of {name: description}."""
+    from toolkit import ToolRegistry
+
+    registry = ToolRegistry()
+    for name, text in descriptions.items():
+        registry.register(define_tool("blank", {"description": text, "parameters": {}}), name=name)
+    return registry
+
+
 def is_python_name(name):
     return name.isidentifier() and not keyword.iskeyword(name) and name != "self"
 

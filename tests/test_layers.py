@@ -13,6 +13,7 @@ LAYERS = [
     {"validation"},
     {"tool"},
     {"providers"},
+    {"similarity"},
     {"search"},
     {"registry"},
     {"execution"},

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from toolkit.checking import checker, refuse
@@ -16,6 +17,7 @@ from toolkit.tool import Question, Tool, ToolOptions, as_names, make_tool, remem
 
 if TYPE_CHECKING:
     from toolkit.search import Index
+    from toolkit.similarity import Embed
 
 Target = TypeVar("Target", bound=Callable[..., Any])
 _lock = fork_safe_lock()
@@ -128,20 +130,24 @@ class ToolRegistry:
             and unwanted.isdisjoint(tool.tags)
         )
 
-    def search(self, query: str, limit: int = 5) -> list[Tool]:
-        """Find tools by the words of their names, descriptions and parameters, best match first."""
-        from toolkit.search import Index
+    def search(self, query: str, limit: int = 5, *, embed: "Embed | None" = None) -> list[Tool]:
+        """Find tools by the words of their names, descriptions and parameters, best match first.
 
+        With `embed`, which takes a list of texts and gives their vectors, their meaning counts too.
+        """
+        from toolkit.search import Index, check_embed
+
+        check_embed(embed)
         if limit < 0:
             raise ValueError("'limit' must not be negative.")
         with _lock:
             index = self._index = self._index or Index()
             snapshot = self._snapshot = self._snapshot or self._tools.copy()
-        return index.search(snapshot, query, limit)
+        return index.search(snapshot, query, limit, embed)
 
-    def searchable(self, always: Iterable[str] = ()) -> "ToolRegistry":
+    def searchable(self, always: Iterable[str] = (), *, embed: "Embed | None" = None) -> "ToolRegistry":
         """Return a view that offers the `always` tools, and the rest by `search_tools` and `call_tool`."""
-        return _Searchable(self.catalog, always)
+        return _Searchable(self.catalog, always, embed)
 
     @property
     def catalog(self) -> "ToolRegistry":
@@ -172,12 +178,15 @@ class ToolRegistry:
 class _Searchable(ToolRegistry):
     """Offers a short, fixed list. It keeps no tools of its own, so it follows its catalog."""
 
-    def __init__(self, catalog: ToolRegistry, always: Iterable[str]) -> None:
-        from toolkit.search import CALL_TOOL, search_tool
+    def __init__(self, catalog: ToolRegistry, always: Iterable[str], embed: "Embed | None") -> None:
+        from toolkit.search import CALL_TOOL, check_embed, search_tool
 
+        check_embed(embed)
+        self._embed = embed
         self._catalog, self._watchers = catalog, catalog._watchers
         self._always = [catalog[name].name for name in as_names(always)]
-        self._own = {tool.name: tool for tool in (search_tool(catalog.search), CALL_TOOL)}
+        search = search_tool(partial(catalog.search, embed=embed))
+        self._own = {tool.name: tool for tool in (search, CALL_TOOL)}
         if taken := [name for name in self._own if name in catalog]:
             problem = Problem(f"Tool '{taken[0]}' has a name that searchable() needs.", "Pass another name=.")
             raise ToolDefinitionError(problem)
@@ -199,14 +208,16 @@ class _Searchable(ToolRegistry):
     def clear(self) -> None:
         self._catalog.clear()
 
-    def search(self, query: str, limit: int = 5) -> list[Tool]:
-        return self._catalog.search(query, limit)
+    def search(self, query: str, limit: int = 5, *, embed: "Embed | None" = None) -> list[Tool]:
+        return self._catalog.search(query, limit, embed=self._embed if embed is None else embed)
 
     def select(self, names: Iterable[str] | None = None, **filters: Iterable[str] | None) -> ToolRegistry:
         """Filter the catalog too, or `call_tool` would still reach what was left out."""
         chosen = ToolRegistry([*self._catalog, *self._own.values()]).select(names, **filters)
         real = ToolRegistry(tool for tool in chosen if tool.name not in self._own)
-        return real if len(real) == len(chosen) else real.searchable(it for it in self._always if it in real)
+        if len(real) == len(chosen):
+            return real
+        return real.searchable([name for name in self._always if name in real], embed=self._embed)
 
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         from toolkit.search import CALL_TOOL, open_call

@@ -1,5 +1,6 @@
-"""Large catalogs: a full-text index of tools, and the two tools that put it in a model's hands."""
+"""Large catalogs: an index of tools, and the two tools that put it in a model's hands."""
 
+import heapq
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -9,17 +10,22 @@ from weakref import finalize
 
 from pydantic import Field
 
-from toolkit.define.invoke import KeywordInvoker
+from toolkit.define.invoke import KeywordInvoker, is_async
 from toolkit.errors import ToolError
 from toolkit.forks import fork_safe_lock
 from toolkit.messages import Arguments
 from toolkit.schema.walk import subschemas
+from toolkit.similarity import Embed, VectorTable, cache_of
 from toolkit.tool import Tool, make_tool
 from toolkit.validation.arguments import read_arguments
 from toolkit.validation.parse import exact_json, parse_object
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 MAX_QUERY_CHARS = 4000
+_MAX_EMBEDDED_CHARS = 1000  # of a tool's text; its start says what it does, and models limit their input
+_WORDS_WEIGHT = 0.3  # BM25's share of a blended score
+_BLENDED_MATCHES = 50  # a match by words that ranks lower adds too little to matter
+_MIN_SPREAD = 0.1  # of similarities; a smaller one is not stretched, as it says little
 
 _lock = fork_safe_lock()
 _WORD = re.compile(r"[\w\u0900-\u0dff]+")  # `\w` alone would cut Indic words at each vowel sign
@@ -35,7 +41,7 @@ _PROSE_STOP_WORDS = _STOP_WORDS | {"in", "on"}  # in a name they do matter: `sig
 
 
 class Index:
-    """Ranks tools by BM25. It is safe to share between threads."""
+    """Ranks tools by BM25 and, given an `embed`, by meaning. It is safe to share between threads."""
 
     def __init__(self) -> None:
         import sqlite3
@@ -48,11 +54,22 @@ class Index:
         )
         self._catalog: Mapping[str, Tool] = {}
         self._rows: dict[int, Tool] = {}
+        self._embedded: tuple[Mapping[str, Tool], VectorTable] | None = None  # at the latest search
 
-    def search(self, catalog: Mapping[str, Tool], query: str, limit: int) -> list[Tool]:
+    def search(self, catalog: Mapping[str, Tool], query: str, limit: int, embed: Embed | None) -> list[Tool]:
         """Rank the tools of a catalog that never changes. After a change, pass another mapping."""
         if len(query) > MAX_QUERY_CHARS:
             query = f"{query[: MAX_QUERY_CHARS // 2]} {query[-MAX_QUERY_CHARS // 2 :]}"
+        if embed is not None and catalog and limit and query.strip():
+            scores = self._blended_scores(catalog, query, limit, embed)
+            found = heapq.nlargest(limit, scores, key=scores.__getitem__)
+        else:
+            found = list(self._word_scores(catalog, query, limit))
+        named = catalog.get(query.strip())
+        return [*dict.fromkeys([named, *found])][:limit] if named else found
+
+    def _word_scores(self, catalog: Mapping[str, Tool], query: str, limit: int) -> dict[Tool, float]:
+        """Return the best matches in order, with their scores, which are above zero."""
         words = dict.fromkeys(_words(query))
         terms = [word for word in words if word not in _STOP_WORDS] or words
         match = '"' + '" OR "'.join(terms) + '"'  # a word holds no quote, so each stays plain text
@@ -60,12 +77,34 @@ class Index:
             if catalog is not self._catalog:
                 self._follow(catalog)
             rows = self._database.execute(
-                "SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 3, 1.5, 1), rowid LIMIT ?",
+                "SELECT rowid, -bm25(tools, 3, 1.5, 1) AS score FROM tools WHERE tools MATCH ? "
+                "ORDER BY score DESC, rowid LIMIT ?",
                 (match, min(limit, len(catalog))),
             )
-            found = [self._rows[row] for (row,) in rows]
-        named = catalog.get(query.strip())
-        return [*dict.fromkeys([named, *found])][:limit] if named else found
+            return {self._rows[row]: score for row, score in rows}
+
+    def _blended_scores(
+        self, catalog: Mapping[str, Tool], query: str, limit: int, embed: Embed
+    ) -> dict[Tool, float]:
+        """Scale both kinds of score to a range of one, since each model has its own, and add them."""
+        similarities = self._vectors(catalog, embed).similarities(embed, _encodable(query))
+        scale = (1 - _WORDS_WEIGHT) / max(max(similarities) - min(similarities), _MIN_SPREAD)
+        scores = {tool: scale * each for tool, each in zip(catalog.values(), similarities, strict=True)}
+        matches = self._word_scores(catalog, query, max(limit, _BLENDED_MATCHES))
+        best = max(matches.values(), default=1)
+        for tool, score in matches.items():
+            scores[tool] += _WORDS_WEIGHT * score / best
+        return scores
+
+    def _vectors(self, catalog: Mapping[str, Tool], embed: Embed) -> VectorTable:
+        """This takes no lock of the index, so that a slow `embed` holds up no other search."""
+        if self._embedded:
+            embedded_catalog, table = self._embedded
+            if embedded_catalog is catalog and table.cache is cache_of(embed):
+                return table
+        table = VectorTable(embed, [_text_to_embed(tool) for tool in catalog.values()])
+        self._embedded = (catalog, table)
+        return table
 
     def _follow(self, catalog: Mapping[str, Tool]) -> None:
         """Index only what has changed."""
@@ -79,6 +118,21 @@ class Index:
                 ((row, *_columns(tool)) for row, tool in added.items()),
             )
         self._catalog, self._rows = catalog, kept | added
+
+
+def check_embed(embed: Embed | None) -> None:
+    if embed is not None and (not callable(embed) or is_async(embed)):
+        raise TypeError("'embed' must be a sync function that takes a list of texts and gives their vectors.")
+
+
+def _text_to_embed(tool: Tool) -> str:
+    name = _CAMEL_CASE.sub(" ", tool.name).replace("_", " ")
+    return _encodable(f"{name}: {tool.description}"[:_MAX_EMBEDDED_CHARS])
+
+
+def _encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which a tokenizer or an HTTP client refuses."""
+    return text.encode(errors="replace").decode()
 
 
 def _columns(tool: Tool) -> tuple[str, str, str]:

@@ -1,6 +1,7 @@
 """Search, beside FastMCP's BM25, on the corpus's user requests. Run as a module, it prints their accuracy."""
 
 from functools import partial
+from itertools import cycle
 
 from tests import corpus
 from tests.benchmarks.harness import Job, name_of, require, time_calls, time_once
@@ -62,10 +63,56 @@ def first_search(library):
     return {"s": seconds}
 
 
+def thousand_tools():
+    """MetaTool's tools among those of the leaderboard, some of which stand twice, and MetaTool's requests."""
+    descriptions, cases = corpus.load_metatool()
+    registry = corpus.described_registry(descriptions)
+    others, _ = corpus.corpus_registry()
+    for number, tool in zip(range(len(registry), 1000), cycle(others)):
+        registry.register(tool, name=f"{tool.name[:59]}_{number}")
+    return registry, cases
+
+
+def search_by_meaning(library):
+    from toolkit.integrations.embeddings import local
+
+    registry, cases = thousand_tools()
+    search = partial(registry.search, embed=local())
+    share = found_within(5, lambda query: [tool.name for tool in search(query)], cases)
+    require(share > 0.6, share)
+    return time_calls(search, [(text,) for text, _ in cases], lambda found, _: len(found) == 5)
+
+
+def first_search_by_meaning(library):
+    from toolkit.integrations.embeddings import local
+
+    registry, _ = thousand_tools()
+    seconds, found = time_once(partial(registry.search, "will it rain?", embed=local()))
+    require("rain" in found[0].name.lower(), found)
+    return {"s": seconds}
+
+
+def print_accuracy_by_meaning():
+    from toolkit.integrations.embeddings import local
+
+    descriptions, cases = corpus.load_metatool()
+    corpora = {
+        "MetaTool": (corpus.described_registry(descriptions), cases),
+        "leaderboard": (corpus.corpus_registry()[0], requests()),
+    }
+    for title, (registry, cases) in corpora.items():
+        for way, embed in {"words": None, "words and meaning": local()}.items():
+            found = {text: [tool.name for tool in registry.search(text, embed=embed)] for text, _ in cases}
+            first, five = (found_within(top, found.get, cases) for top in (1, 5))
+            print(f"toolkit, {title}, by {way}: first {first:.3f}, top five {five:.3f}")
+
+
 JOBS = [
     Job("search 630 tools", one_search, SEARCHERS, goal=5),
     Job("search, beside the peer's index alone", partial(one_search, index_alone=True), SEARCHERS),
     Job("first search, which builds the index", first_search, SEARCHERS),
+    Job("search 1,000 tools by meaning", search_by_meaning, ("toolkit",)),
+    Job("first search by meaning, which embeds them", first_search_by_meaning, ("toolkit",), fresh=True),
 ]
 
 if __name__ == "__main__":
@@ -79,3 +126,4 @@ if __name__ == "__main__":
             cases = requests(rows)
             first, five = (found_within(top, search, cases) for top in (1, 5))
             print(f"{library}, {part}: {len(cases)} requests, first {first:.3f}, top five {five:.3f}")
+    print_accuracy_by_meaning()
