@@ -49,6 +49,7 @@ class Reply:
     reason: str | None = None  # the stop reason, in the format's own words
     status: int = 200  # any other is an error whose message is `text`
     broken: bool = False  # the connection closes early
+    fields: dict = field(default_factory=dict)  # more of the body's
 
 
 class Loopback(ThreadingHTTPServer):
@@ -112,6 +113,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(reply.status, "application/json", json.dumps(error))
         elif body.get("stream"):
             events = list(STREAMS[format](whole(format, reply)))
+            if format == "openai" and not (body.get("stream_options") or {}).get("include_usage"):
+                events = [event | {"usage": None} for event in events]
             lines = [
                 (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
                 for event in (events[:-2] if reply.broken else events)
@@ -133,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 def whole(format, reply):
     """The body of a response."""
-    return BODIES[format](reply)
+    return BODIES[format](reply) | reply.fields
 
 
 def _chat(reply):
@@ -148,7 +151,15 @@ def _chat(reply):
         message.setdefault("tool_calls", []).append(item)
     reason = reply.reason or ("length" if reply.cut else "tool_calls" if reply.calls else "stop")
     choice = {"index": 0, "message": message, "finish_reason": reason}
-    return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+    usage = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
+    return {
+        "id": "c",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "m",
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def _responses(reply):
@@ -166,7 +177,10 @@ def _responses(reply):
     fixed = {"id": "r", "object": "response", "created_at": 1, "model": "m", "tools": []}
     fixed |= {"tool_choice": "auto", "parallel_tool_calls": True, "access_programs": None}
     status = reply.reason or ("incomplete" if reply.cut else "completed")
-    return {**fixed, "status": status, "output": items}
+    usage = {"input_tokens": 10, "output_tokens": 3, "total_tokens": 13}
+    usage["input_tokens_details"] = {"cached_tokens": 4, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    return {**fixed, "status": status, "output": items, "usage": usage}
 
 
 def _anthropic(reply):
@@ -179,7 +193,12 @@ def _anthropic(reply):
         for c in reply.calls
     ]
     fixed = {"id": "m", "type": "message", "role": "assistant", "model": "m"}
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {
+        "input_tokens": 5,
+        "cache_read_input_tokens": 4,
+        "cache_creation_input_tokens": 1,
+        "output_tokens": 3,
+    }
     return {**fixed, "content": blocks, "stop_reason": _stop_reason(reply), "usage": usage}
 
 
@@ -239,7 +258,7 @@ def _pieces(text):
 def _chat_stream(body):
     def chunk(delta, reason=None):
         choice = {"index": 0, "delta": delta, "finish_reason": reason}
-        return {**body, "object": "chat.completion.chunk", "choices": [choice]}
+        return {**body, "object": "chat.completion.chunk", "choices": [choice], "usage": None}
 
     message = body["choices"][0]["message"]
     yield chunk({"role": "assistant", "content": None})
@@ -252,11 +271,7 @@ def _chat_stream(body):
         for piece in _pieces(call["function"]["arguments"]):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chunk({}, body["choices"][0]["finish_reason"])
-    yield {
-        **chunk({}),
-        "choices": [],
-        "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
-    }
+    yield {**chunk({}), "choices": [], "usage": body["usage"]}
 
 
 def _responses_stream(body):
@@ -273,7 +288,13 @@ def _responses_stream(body):
 
 
 def _anthropic_stream(body):
-    yield {"type": "message_start", "message": {**body, "content": [], "stop_reason": None}}
+    empty = {
+        "content": [],
+        "stop_reason": None,
+        "container": None,
+        "usage": body["usage"] | {"output_tokens": 1},
+    }
+    yield {"type": "message_start", "message": body | empty}
     for index, block in enumerate(body["content"]):
         kind = block["type"]
         if kind == "tool_use":
@@ -289,7 +310,12 @@ def _anthropic_stream(body):
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": body["usage"]}
+    delta = {"stop_reason": body["stop_reason"], "container": body.get("container")}
+    yield {
+        "type": "message_delta",
+        "delta": delta,
+        "usage": {"output_tokens": body["usage"]["output_tokens"]},
+    }
     yield {"type": "message_stop"}
 
 

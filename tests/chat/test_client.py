@@ -8,80 +8,21 @@ import anthropic
 import openai
 import pytest
 
-from tests.loopback import STREAMS, Call, Loopback, Reply, whole
-from toolkit import ApprovalRequired, InvalidApproval, ToolContext, ToolExecutor, ToolRegistry, handlers
-from toolkit.chat import ChatClient
-
-PROVIDERS = ["openai", "openai-responses", "anthropic"]
-API_ERRORS = (openai.APIError, anthropic.APIError, ConnectionError)
-
-
-class Rig:
-    """A ChatClient on a loopback server, driven the same way whether it is sync or async."""
-
-    def __init__(self, server, provider, is_async, streams):
-        self.server, self.provider, self.is_async, self.streams = server, provider, is_async, streams
-        self.ran, self.heard = [], []
-
-    def start(self, *replies, max_rounds=10, **options):
-        def note(word: str, ctx: ToolContext) -> str:
-            """Take a note.
-
-            Args:
-                word: What to note.
-            """
-            if word == "boom":
-                raise OSError
-            if word == "interrupt":
-                raise KeyboardInterrupt
-            self.ran.append(word)
-            return f"noted {word}{ctx.data or ''}"
-
-        registry = ToolRegistry()
-        registry.register(note, requires_approval=lambda ctx: ctx.arguments["word"] == "pay")
-        self.server.replies += replies
-        self.client = ChatClient(
-            "m",
-            provider=self.provider,
-            executor=ToolExecutor(registry, max_concurrency=1, **options),
-            system="Be brief.",
-            max_rounds=max_rounds,
-            base_url=self.server.base_url(self.provider),
-            on_text=self.heard.append if self.streams else None,
-        )
-
-    def chat(self, text="Hi", **request):
-        return (
-            asyncio.run(self.client.achat(text, **request))
-            if self.is_async
-            else self.client.chat(text, **request)
-        )
-
-    def resume(self, approvals=None):
-        return asyncio.run(self.client.aresume(approvals)) if self.is_async else self.client.resume(approvals)
-
-    def last_sent(self):
-        return json.dumps(self.server.requests[-1])
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "none")
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
-    with Loopback() as server:
-        yield server
-
-
-@pytest.fixture(
-    params=[(p, a, s) for p in PROVIDERS for a in (False, True) for s in (False, True)],
-    ids=lambda p: f"{p[0]}{'-async' * p[1]}{'-stream' * p[2]}",
+from tests.chat.rig import PROVIDERS, Rig, notes, restored
+from tests.loopback import Call, Loopback, Reply, whole
+from tests.tools import documented
+from toolkit import (
+    ApprovalRequired,
+    File,
+    Image,
+    ToolError,
+    ToolExecutor,
+    ToolRegistry,
+    handlers,
 )
-def rig(request, server):
-    return Rig(server, *request.param)
+from toolkit.chat import ChatClient, Usage
 
-
-def notes(*words, **fields):
-    return Reply(calls=[Call("note", {"word": word}) for word in words], **fields)
+API_ERRORS = (openai.APIError, anthropic.APIError, ConnectionError)
 
 
 def test_a_conversation(rig):
@@ -164,32 +105,6 @@ def test_an_interrupt_keeps_the_results_as_the_model_would_see_them(rig, word, e
     assert rig.chat("Go on") == "Done."
     assert rig.ran == ["secret"]
     assert "noted ***" in rig.last_sent() and rig.last_sent().count("was interrupted") == 1
-
-
-def test_resume_after_approval(rig):
-    rig.start(notes("a", "pay"), Reply("Paid."))
-    with pytest.raises(ApprovalRequired) as pause:
-        rig.chat(context="!")
-    with pytest.raises(InvalidApproval):
-        rig.resume({"wrong": True})
-    approvals = {pause.value.pending[0].token: True}
-    assert rig.ran == []
-    assert rig.resume(approvals) == "Paid."
-    assert "noted pay!" in rig.last_sent() and "did not run" not in rig.last_sent()
-    with pytest.raises(ValueError, match="nothing to resume"):
-        rig.resume(approvals)
-    assert rig.ran == ["a", "pay"]
-
-
-def test_new_words_after_a_pause_drop_the_calls(rig):
-    rig.start(notes("pay"), Reply("Fine."))
-    with pytest.raises(ApprovalRequired) as pause:
-        rig.chat()
-    assert rig.chat("Never mind") == "Fine."
-    assert "did not run" in rig.last_sent()
-    with pytest.raises(ValueError, match="nothing to resume"):
-        rig.resume({pause.value.pending[0].token: True})
-    assert rig.ran == []
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -281,88 +196,6 @@ def test_a_wrong_client_or_executor_is_named():
         ChatClient("m", executor=ToolRegistry())
 
 
-def restored(rig):
-    """Give the rig a new client, as another process would make, with the saved history."""
-    saved, executor = json.dumps(rig.client.messages), rig.client.executor
-    rig.start()
-    rig.client.executor, rig.client.messages = executor, json.loads(saved)
-
-
-def test_resume_from_a_restored_history(rig):
-    rig.start(notes("a"), notes("b", "pay", text="Paying.", thought="Hm."), Reply("Paid."))
-    with pytest.raises(ApprovalRequired) as pause:
-        rig.chat()
-    approvals, saved = {pause.value.pending[0].token: True}, list(rig.client.messages)
-    restored(rig)
-    assert rig.resume(approvals) == "Paid."
-    assert "noted pay" in rig.last_sent() and "did not run" not in rig.last_sent()
-    rig.client.messages = saved
-    with pytest.raises(InvalidApproval):
-        rig.resume(approvals)
-    assert rig.ran == ["a", "b", "pay"]
-
-
-@pytest.mark.parametrize(("cut", "context"), [(True, None), (False, "Ada")])
-def test_a_pause_that_the_history_cannot_hold_stays_with_its_client(rig, cut, context):
-    rig.start(notes("pay", "b", cut=cut))
-    with pytest.raises(ApprovalRequired) as pause:
-        rig.chat(context=context)
-    restored(rig)
-    with pytest.raises(ValueError, match="nothing to resume"):
-        rig.resume({pause.value.pending[0].token: True})
-    assert rig.ran == []
-
-
-def test_a_restored_pause_does_not_get_the_context_of_another_conversation(server):
-    rig = Rig(server, "openai", is_async=False, streams=False)
-    rig.start(notes("pay"), Reply("Hello."), Reply("Paid."))
-    with pytest.raises(ApprovalRequired) as pause:
-        rig.chat()
-    saved, rig.client.messages = rig.client.messages, []
-    rig.chat(context="Ada", user="Ada")
-    rig.client.messages = saved
-    assert rig.resume({pause.value.pending[0].token: True}) == "Paid."
-    assert "Ada" not in rig.last_sent()
-
-
-def piece(arguments, name="note", **fields):
-    call = {"type": "function", "function": {"name": name, "arguments": arguments}, **fields}
-    return {"role": "assistant", "tool_calls": [call]}
-
-
-A, B = '{"word": "a"}', '{"word": "b"}'
-
-
-@pytest.mark.parametrize(
-    "deltas",
-    [
-        [piece(A, id="1"), piece(B, id="2")],
-        [piece(A, id="1"), piece(B[:5], id="2"), piece(B[5:], None)],
-        [piece(A, id="1", index=0), piece(B, id="2", index=0)],
-        [piece(A, id="1", index=1), piece(B, id="2", index=2)],
-        [piece(A[:5], id="1", index=0), piece(B, id="2", index=1), piece(A[5:], id="1", index=0)],
-        [piece(A, id="1", index=0), None, piece(B, id="2", index=1), None],
-    ],
-    ids=["no index", "no index, in pieces", "one index", "from 1", "repeated name and id", "no delta"],
-)
-def test_the_streams_of_compatible_servers(server, monkeypatch, deltas):
-    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
-    words = [[thinking], [{"type": "text", "text": "Not"}], "ed."]
-    streams = iter([deltas, [{"role": "assistant", "content": each} for each in words]])
-
-    def stream(body):
-        choices = [{"index": 0, "delta": delta} for delta in next(streams)]
-        choices[-1]["finish_reason"] = "stop"
-        return [{**body, "object": "chat.completion.chunk", "choices": [each]} for each in choices]
-
-    monkeypatch.setitem(STREAMS, "openai", stream)
-    rig = Rig(server, "openai", is_async=False, streams=True)
-    rig.start(Reply(), Reply())
-    assert rig.chat() == "".join(rig.heard) == "Noted."
-    assert rig.ran == ["a", "b"]
-    assert [call["id"] for call in rig.client.messages[1]["tool_calls"]] == ["1", "2"]
-
-
 def test_an_answer_that_was_cut_off_is_marked(rig):
     rig.start(Reply("The first ha", cut=True), Reply("Whole."))
     assert (rig.chat(), rig.client.cut_off) == ("The first ha", True)
@@ -439,3 +272,94 @@ def test_a_call_is_forced_only_in_the_first_round(server, provider, first, later
     rig.chat(**{"extra_body": request} if in_extra_body else request)
     assert [each.get("tool_choice") for each in server.requests] == [first, later]
     assert request == {"tool_choice": first}
+
+
+def test_usage_is_summed_over_the_clients_life(rig):
+    rig.start(notes("a"), Reply("Done."), Reply("No.", status=400), Reply("Bye."))
+    assert rig.client.usage == Usage(0, 0)
+    rig.chat()
+    assert (rig.client.usage.input_tokens, rig.client.usage.output_tokens) == (20, 6)
+    rig.client.messages = []
+    with pytest.raises(API_ERRORS):
+        rig.chat()
+    rig.chat()
+    assert rig.client.usage == Usage(30, 9)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("provider", PROVIDERS[:2])
+def test_a_server_that_counts_no_tokens(server, provider, streams):
+    rig = Rig(server, provider, is_async=False, streams=streams)
+    rig.start(Reply("Hello.", fields={"usage": None}))
+    assert (rig.chat(), rig.client.usage) == ("Hello.", Usage(0, 0))
+
+
+def submit(score: int):
+    if score < 0:
+        raise ToolError("Too low.")
+    return {"score": score}
+
+
+def test_the_success_of_a_tool_in_stop_at_ends_the_turn(rig):
+    failures = [Call("submit", {"score": -1}), Call("submit", {"score": "high"})]
+    last = [Call("functions.Submit", {"score": 7}), Call("note", {"word": "a"}), Call("submit", {"score": 8})]
+    rig.start(Reply(calls=failures), Reply(calls=last), Reply("Bye."), tools=[submit], stop_at=["submit"])
+    assert (rig.chat(), rig.ran, len(rig.server.requests)) == ('{"score":7}', ["a"], 2)
+    assert rig.chat() == "Bye."
+    assert "noted a" in rig.last_sent()
+
+
+def test_stop_at_sees_through_call_tool_and_warns_of_a_wrong_name(server):
+    executor = ToolExecutor(ToolRegistry([documented(submit)]).searchable())
+    options = {"executor": executor, "base_url": server.base_url("openai")}
+    server.replies.append(Reply(calls=[Call("call_tool", {"name": "submit", "arguments": '{"score": 1}'})]))
+    assert ChatClient("m", stop_at="submit", **options).chat("Hi") == '{"score":1}'
+    with pytest.warns(UserWarning, match="'stop_at' names 'sumbit'"):
+        ChatClient("m", stop_at=["sumbit"], **options)
+
+
+def test_attachments_are_counted_over_the_saved_conversation(rig):
+    def look():
+        return [File(b"%PDF-1.7", "application/pdf"), *[Image(b"\x89PNG", "image/png")] * 11]
+
+    rig.start(Reply(calls=[Call("look")]), Reply("One."), Reply(calls=[Call("look")]), Reply(), tools=[look])
+    rig.chat()
+    restored(rig)
+    rig.chat()
+    assert [rig.last_sent().count(text) for text in ("iVBORw==", "may hold 20 images", "JVBERi0x")] == [
+        20,
+        2,
+        2,
+    ]
+
+
+SERVER_TOOL = [{"type": "code_execution_20250825", "name": "code_execution"}]
+
+
+def boxed(reply, expires="2999-01-01T00:00:00Z"):
+    return replace(reply, fields={"container": {"id": "box", "expires_at": expires}})
+
+
+def containers(rig):
+    return [request.get("container") for request in rig.server.requests]
+
+
+def test_the_container_stays_with_its_conversation(claude):
+    claude.start(boxed(notes("pay")), notes("a"), *[Reply("Done.")] * 5)
+    with pytest.raises(ApprovalRequired) as pause:
+        claude.chat()
+    restored(claude)
+    claude.resume({pause.value.pending[0].token: True})
+    claude.chat(tools=SERVER_TOOL, container={"skills": []})
+    claude.chat(tools=SERVER_TOOL, container="mine")
+    claude.chat("Nothing here can run code.")
+    claude.client.messages = []
+    claude.chat(tools=SERVER_TOOL)
+    assert containers(claude) == [None, "box", "box", {"skills": [], "id": "box"}, "mine", None, None]
+
+
+def test_a_new_turn_does_not_ask_for_an_expired_container(claude):
+    claude.start(boxed(Reply("Done."), expires="2020-01-01T00:00:00Z"), Reply("Bye."))
+    claude.chat(tools=SERVER_TOOL)
+    claude.chat(tools=SERVER_TOOL)
+    assert containers(claude) == [None, None]

@@ -107,13 +107,14 @@ def _responses(body):
 
 
 def _anthropic(body):
-    tools = body.get("tools", ())
+    tools = [tool for tool in body.get("tools", ()) if tool.get("type", "custom") == "custom"]
     _check_tools(tools, "input_schema", "anthropic", ("anyOf", "oneOf", "allOf"))
     for tool in tools:
         for key in tool["input_schema"].get("properties", ()):
             assert re.fullmatch("[A-Za-z0-9_.-]{1,64}", key), "a bad property key"
     waiting, toolsets = [], {}
     for message in body["messages"]:
+        assert message.keys() == {"role", "content"}, "an unknown field"
         blocks = _blocks(message["content"])
         assert blocks and blocks[-1]["type"] != "thinking", "an empty message"
         results = [block for block in blocks if block["type"] == "tool_result"]

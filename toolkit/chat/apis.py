@@ -3,16 +3,29 @@
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any, ClassVar, NamedTuple
 
+from toolkit.chat.deltas import StreamedMessage
 from toolkit.execution.truncate import encodable
 from toolkit.messages import ToolCall
 from toolkit.providers import openai_chat, openai_responses, parse_calls
-from toolkit.providers.unfinished import discarded, is_whole_object
+from toolkit.providers.unfinished import is_whole_object, maybe_cut_off
 from toolkit.providers.wire import Json, get
 
-ADDED_BY_ACCUMULATOR = {"tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens, as the server counted them. The input includes what was cached."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
 
 
 class Turn(NamedTuple):
@@ -32,8 +45,11 @@ class Exchange(ABC):
     package: ClassVar[str] = "openai"
     client_class: ClassVar[str] = "OpenAI"
     no_tools: ClassVar[object] = "none"
+    input_fields: ClassVar[tuple[str, ...]] = ("input_tokens",)
+    output_fields: ClassVar[tuple[str, ...]] = ("output_tokens",)
 
     reply: Any = None  # stays None if a stream ends early
+    usage: Any = None  # as the server last sent it
 
     @abstractmethod
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
@@ -46,79 +62,82 @@ class Exchange(ABC):
     @abstractmethod
     def turn(self) -> Turn: ...
 
+    def tokens(self) -> Usage:
+        usage = self.usage or get(self.reply, "usage")
+        return Usage(_total(usage, self.input_fields), _total(usage, self.output_fields))
+
+    @staticmethod
+    @abstractmethod
+    def last_calls(messages: list[Json]) -> list[ToolCall]:
+        """Read back the calls of the model's turn that a history ends with."""
+
+    @staticmethod
+    @abstractmethod
+    def result_texts(message: Json) -> list[str] | None:
+        """Read back the text of each result in a message. Return None for any other kind of message."""
+
 
 class ChatCompletions(Exchange):
-    _state: Any = None
+    input_fields = ("prompt_tokens",)
+    output_fields = ("completion_tokens",)
 
     def __init__(self) -> None:
-        self._calls: list[tuple[int | None, str | None, str | None]] = []  # each one's index, id and name
+        self._message = StreamedMessage()
 
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
         if system:
             messages = [{"role": "system", "content": system}, *messages]
-        if stream:
-            from openai.lib.streaming.chat import ChatCompletionStreamState
-
-            # The SDK's stream() would raise on a reply that was cut off.
-            self._state = ChatCompletionStreamState()
+        if stream:  # a stream has no usage unless it is asked for
+            request = {"stream_options": {"include_usage": True}, **request}
         return client.chat.completions.create(messages=messages, stream=stream, **request)
 
     def receive(self, event: Any) -> str | None:
-        if not event.choices:  # usage, or Azure's filter results
-            return None
-        from openai.types.chat.chat_completion_chunk import ChoiceDelta
-
-        choice = event.choices[0]
-        if choice.index:  # only the first of several choices is read
-            return None
-        delta = choice.delta = choice.delta or ChoiceDelta()  # Azure's filter sends none
-        if isinstance(delta.content, list):  # Mistral's parts, to which the accumulator can add no text
-            delta.content = "".join(get(part, "text") or "" for part in delta.content)
-        for piece in delta.tool_calls or ():
-            self._place(piece)
-        self._state.handle_chunk(event)
-        snapshot = self._state.current_completion_snapshot
-        if snapshot.choices[0].finish_reason:
-            self.reply = snapshot
-            snapshot.choices[0].message.role = "assistant"  # the accumulator joins one that is repeated
-        text: str | None = delta.content or delta.refusal
+        self.usage = event.usage or self.usage
+        # Azure's filter sends a chunk with no choice, and a choice with no delta.
+        choice = next((each for each in event.choices or () if not each.index), None)
+        text = self._message.add(_dump(choice.delta)) if choice and choice.delta else None
+        reason = get(choice, "finish_reason")
+        is_last = event.usage and not event.choices  # the one sign of the end where a server gives no reason
+        if reason or (is_last and self.reply is None):
+            self.reply = {"choices": [{"finish_reason": reason}]}
+        if self.reply:
+            self.reply["choices"][0]["message"] = self._message.whole()
         return text
 
-    def _place(self, piece: Any) -> None:
-        """Number a piece of a call as OpenAI does. Others omit or reuse the index, and repeat id and name."""
-        name = get(piece.function, "name")
-        place = max((at for at, call in enumerate(self._calls) if call[0] == piece.index), default=None)
-        if place is None or (
-            name and (piece.id != self._calls[place][1] if piece.id else piece.index is None)
-        ):
-            place = len(self._calls)
-            self._calls.append((piece.index, piece.id, name))
-        else:
-            _, first_id, first_name = self._calls[place]
-            piece.id = None if first_id else piece.id
-            if name and name == first_name:
-                piece.function.name = None
-        piece.index = place
-
     def turn(self) -> Turn:
-        if not self.reply.choices:
-            raise RuntimeError(f"The reply has no choices: {_plain(self.reply)}")
-        said = self.reply.choices[0].message
-        message = _plain(said, ADDED_BY_ACCUMULATOR)
-        if self._state:  # it also fills in nulls
-            message = {key: value for key, value in message.items() if value is not None or key == "content"}
+        reply = self.reply if isinstance(self.reply, dict) else _dump(self.reply)
+        if not reply.get("choices"):
+            raise RuntimeError(f"The reply has no choices: {reply}")
+        message = _encodable(reply["choices"][0]["message"])
+        text = _text_of(message.get("content")) or message.get("refusal") or ""
         for call in message.get("tool_calls") or ():
-            _keep_readable(call.get("function", {}))
-        text = said.content or said.refusal or ""
-        if not isinstance(text, str):  # Mistral's reasoning models send parts
-            text = "".join(part.get("text", "") for part in message["content"])
-        if not said.tool_calls:  # the API rejects an empty list, and a turn with neither calls nor content
+            _wrap_invalid_json(call.get("function", {}))
+        if not message.get(
+            "tool_calls"
+        ):  # the API rejects an empty list, and a turn with no calls or content
             message.pop("tool_calls", None)
             message["content"] = message.get("content") or text
-        reason = self.reply.choices[0].finish_reason
+        reason = reply["choices"][0].get("finish_reason")
         cut_off = bool(reason) and reason not in openai_chat.FINISHED
-        messages = [message] if text or said.tool_calls else []
-        return Turn(messages, text, parse_calls(self.reply, "openai"), cut_off)
+        messages = [message] if text or "tool_calls" in message else []
+        calls = parse_calls(reply, "openai")
+        if reply is self.reply and not reason:  # a proxy's stream may have broken off before its usage
+            calls = maybe_cut_off(calls)
+        return Turn(messages, text, calls, cut_off)
+
+    @staticmethod
+    def last_calls(messages: list[Json]) -> list[ToolCall]:
+        calls = openai_chat.read_calls(messages[-1]) if messages else None
+        return [_unwrap_invalid_json(call) for call in calls or ()]
+
+    @staticmethod
+    def result_texts(message: Json) -> list[str] | None:
+        match message:
+            case {"role": "tool", "content": content}:
+                return [_text_of(content)]
+            case {"role": "user", "content": [{"text": str(text)}, _, *_]} if text.startswith("From call "):
+                return []  # the results' attachments
+        return None
 
 
 class Responses(Exchange):
@@ -150,17 +169,30 @@ class Responses(Exchange):
             items.pop()
         for item in items:
             if item["type"] == "function_call":
-                _keep_readable(item)
+                _wrap_invalid_json(item)
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         cut_off = self.reply.status not in openai_responses.FINISHED
         return Turn(items, text, parse_calls(self.reply, "openai-responses"), cut_off)
+
+    @staticmethod
+    def last_calls(messages: list[Json]) -> list[ToolCall]:
+        def is_models(item: Json) -> bool:
+            return item.get("role", "assistant") == "assistant" and item.get("type") != "function_call_output"
+
+        items = list(takewhile(is_models, reversed(messages)))[::-1]
+        return [_unwrap_invalid_json(call) for call in openai_responses.read_calls({"output": items}) or ()]
+
+    @staticmethod
+    def result_texts(message: Json) -> list[str] | None:
+        return [_text_of(message.get("output"))] if message.get("type") == "function_call_output" else None
 
 
 class Messages(Exchange):
     package = "anthropic"
     client_class = "Anthropic"
     no_tools: ClassVar[object] = {"type": "none"}
+    input_fields = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
     def __init__(self) -> None:
         self._streamed: dict[int, list[str]] = defaultdict(list)  # the pieces of each block's arguments
@@ -168,53 +200,99 @@ class Messages(Exchange):
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
         defaults: Json = {"max_tokens": 8192, "system": system} if system else {"max_tokens": 8192}
         method = client.messages.stream if stream else client.messages.create
+        if container := _container(messages, request):
+            request = {**request, "container": container}
+        messages = [{key: each[key] for key in each if key != "container"} for each in messages]
         return method(messages=messages, **defaults | request)
 
     def receive(self, event: Any) -> str | None:
-        if event.type == "message_stop":
-            self.reply = event.message
+        if event.type == "message_start":  # counted even if the stream breaks off
+            self.usage = event.message.usage
+        elif event.type == "message_stop":
+            self.reply, self.usage = event.message, event.message.usage
         elif event.type == "content_block_delta" and event.delta.type == "input_json_delta":
             self._streamed[event.index].append(event.delta.partial_json)
         return event.text if event.type == "text" else None
 
     def turn(self) -> Turn:
         blocks = [_plain(block, {"parsed_output"}) for block in self.reply.content]
-        calls = self._calls(blocks)
+        calls = []
+        for index, call in _calls_by_block(blocks, parse_calls(self.reply, "anthropic")).items():
+            streamed = "".join(self._streamed[index])
+            if streamed.strip() and not is_whole_object(streamed):  # the SDK parses as much as it can
+                blocks[index]["input"] = {"invalid_json": streamed}
+                call = replace(call, incomplete=True)
+            calls.append(call)
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         # The API rejects a blank text block, and a turn that is empty or ends in thought.
         blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
             blocks.pop()
-        messages = [{"role": "assistant", "content": blocks}] if blocks else []
+        message: Json = {"role": "assistant", "content": blocks}
+        if container := get(
+            self.reply, "container"
+        ):  # in the history, so that it stays with its conversation
+            message["container"] = _plain(container)
         reason = self.reply.stop_reason
         goes_on = reason in ("pause_turn", "compaction")
         cut_off = not goes_on and reason not in (None, "end_turn", "tool_use", "stop_sequence")
-        return Turn(messages, text, calls, cut_off, goes_on, refused=reason == "refusal")
+        return Turn([message] if blocks else [], text, calls, cut_off, goes_on, refused=reason == "refusal")
 
-    def _calls(self, blocks: list[Json]) -> list[ToolCall]:
-        """Give a call for each `tool_use` block, since the API wants a result for each."""
-        ours = iter(parse_calls(self.reply, "anthropic"))
-        calls = []
-        for index, block in enumerate(blocks):
-            if block["type"] != "tool_use":
-                continue
-            if toolset := block.get("toolset_name"):
-                call = ToolCall(block["name"], block["input"], block["id"], echo={"toolset_name": toolset})
-                calls += discarded(
-                    [call], f"The toolset {toolset!r} is not available, so this call did not run."
-                )
-                continue
-            call = next(ours)
-            streamed = "".join(self._streamed[index])
-            if streamed.strip() and not is_whole_object(streamed):  # the SDK parses as much as it can
-                block["input"] = {"invalid_json": streamed}
-                call = replace(call, incomplete=True)
-            calls.append(call)
-        return calls
+    @staticmethod
+    def last_calls(messages: list[Json]) -> list[ToolCall]:
+        match messages:
+            case [*_, {"role": "assistant", "content": list(blocks)} as message]:
+                return list(_calls_by_block(blocks, parse_calls(message, "anthropic")).values())
+        return []
+
+    @staticmethod
+    def result_texts(message: Json) -> list[str] | None:
+        match message:
+            case {"role": "user", "content": [*blocks, {"type": "tool_result"} as last]}:
+                return [_text_of(block.get("content")) for block in (*blocks, last)]
+        return None
 
 
-def _keep_readable(call: Json) -> None:
-    """Wrap arguments that are not JSON: llama.cpp rejects every request whose history holds such."""
+def _calls_by_block(blocks: list[Json], ours: list[ToolCall]) -> dict[int, ToolCall]:
+    """Give a call for each `tool_use` block, a toolset's too, since the API wants a result for each."""
+    remaining = iter(ours)
+    calls = {}
+    for index, block in enumerate(blocks):
+        if block["type"] != "tool_use":
+            continue
+        if toolset := block.get("toolset_name"):
+            reason = f"The toolset {toolset!r} is not available, so this call did not run."
+            call = ToolCall(block["name"], block["input"], block["id"], echo={"toolset_name": toolset})
+            calls[index] = replace(call, incomplete=True, reason=reason)
+        else:
+            calls[index] = next(remaining)
+    return calls
+
+
+def _container(messages: list[Json], request: Json) -> str | Json | None:
+    """Name the container in which Claude last ran code, unless the request names its own."""
+    last = next((each["container"] for each in reversed(messages) if each.get("container")), None)
+    asked = request.get("container")
+    if not last or isinstance(asked, str) or get(asked, "id"):
+        return None
+    is_new_turn = isinstance(messages[-1]["content"], str)
+    if is_new_turn:  # the API rejects one that has expired, or that no tool of the request can use
+        has_server_tool = any(
+            get(tool, "type") not in (None, "custom") for tool in request.get("tools") or ()
+        )
+        if not has_server_tool or _has_expired(last):
+            return None
+    return {**asked, "id": last["id"]} if asked else str(last["id"])
+
+
+def _has_expired(container: Json) -> bool:
+    with suppress(KeyError, TypeError, ValueError):
+        return datetime.fromisoformat(container["expires_at"]) <= datetime.now(UTC)
+    return False
+
+
+def _wrap_invalid_json(call: Json) -> None:
+    """llama.cpp rejects every request whose history holds arguments that are not JSON."""
     if isinstance(text := call.get("arguments"), str):
         try:
             json.loads(text)
@@ -222,12 +300,40 @@ def _keep_readable(call: Json) -> None:
             call["arguments"] = json.dumps({"invalid_json": text} if text.strip() else {})
 
 
+def _unwrap_invalid_json(call: ToolCall) -> ToolCall:
+    """Get back what the model sent, which the executor may be able to repair."""
+    if isinstance(call.arguments, str) and call.arguments.startswith('{"invalid_json": '):
+        match json.loads(call.arguments):
+            case {"invalid_json": str(text), **others} if not others:
+                return replace(call, arguments=text)
+    return call
+
+
+def _text_of(content: Any) -> str:
+    """Read content that is either text or a list of parts."""
+    return content if isinstance(content, str) else "".join(get(part, "text") or "" for part in content or ())
+
+
+def _total(usage: object, fields: tuple[str, ...]) -> int:
+    return sum(get(usage, field) or 0 for field in fields)
+
+
 def _plain(model: Any, exclude: object = None) -> Json:
-    """Return an SDK object as the JSON data that the server sent."""
-    data = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=exclude, warnings=False)
-    # Half of a surrogate pair in the history would fail every later request.
-    sendable: Json = json.loads(encodable(json.dumps(data, ensure_ascii=False)))
-    return sendable
+    """Return an SDK object as JSON data that can be sent back."""
+    return _encodable(_dump(model, exclude))
+
+
+def _dump(model: Any, exclude: object = None) -> Json:
+    data: Json = model.model_dump(
+        mode="json", by_alias=True, exclude_unset=True, exclude=exclude, warnings=False
+    )
+    return data
+
+
+def _encodable(data: Json) -> Json:
+    """Half of a surrogate pair in the history would fail every later request."""
+    copy: Json = json.loads(encodable(json.dumps(data, ensure_ascii=False)))
+    return copy
 
 
 APIS: dict[str, type[Exchange]] = {

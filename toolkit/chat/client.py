@@ -1,27 +1,26 @@
 """A thin loop on the official SDKs: ask the model, run its calls, and ask again."""
 
 import inspect
+import warnings
 from collections import Counter
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from importlib import import_module
-from itertools import dropwhile, takewhile
 from typing import Any
 
-from toolkit.chat.apis import APIS, Exchange
+from toolkit.chat.apis import APIS, Exchange, Usage
+from toolkit.chat.pauses import Pause, disarmed, failure, find_pause, stand_ins
 from toolkit.context import ToolContext
-from toolkit.errors import ApprovalRequired, InvalidApproval, needs_extra
+from toolkit.errors import ApprovalRequired, InvalidApproval, InvalidArguments, UnknownToolError, needs_extra
 from toolkit.execution.approvals import Approvals
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.truncate import truncate
-from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers import format_results, parse_calls
+from toolkit.messages import Arguments, ToolCall, ToolResult
+from toolkit.providers import format_results
 from toolkit.providers.wire import Json
+from toolkit.tool import as_names
 
-NOT_APPROVED = "Error: This call did not run, because an approval that it was waiting for was not given."
-# For a pause that needs more than the history holds: a context, or the fact that a call was cut off.
-NOT_APPROVED_HERE = "Error: This call did not run, because it was waiting for an approval that was not given."
 INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
 NO_MORE_ROUNDS = "Error: This call did not run, because the limit on rounds of calls was reached."
 _PACKAGES = {api.package for api in APIS.values()}
@@ -32,6 +31,7 @@ class ChatClient:
 
     `messages` is the history: plain JSON data in the provider's format, without the system prompt. Whatever
     ends a call of `chat`, the history stays valid and keeps the results of the tools that ran.
+    `usage` counts the tokens of all its requests. The success of a tool in `stop_at` ends the turn.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class ChatClient:
         base_url: str | None = None,
         client: Any = None,
         on_text: Callable[[str], object] | None = None,
+        stop_at: Iterable[str] = (),
     ) -> None:
         if provider not in APIS:
             raise ValueError(f"Unknown provider {provider!r}. ChatClient has {', '.join(map(repr, APIS))}.")
@@ -64,6 +65,10 @@ class ChatClient:
         self.system = system
         self.max_rounds = max_rounds
         self.on_text = on_text
+        self.stop_at = frozenset(as_names(stop_at))
+        if unknown := sorted(name for name in self.stop_at if self._tool_name(name) != name):
+            warnings.warn(f"'stop_at' names {unknown[0]!r}, and the executor has no such tool.", stacklevel=2)
+        self.usage = Usage()
         self.messages: list[dict[str, Any]] = []
         self.cut_off = False  # the last answer ended early, as at a limit on tokens or at a filter
         self._api = APIS[provider]
@@ -75,7 +80,7 @@ class ChatClient:
         self._context: object = None
         self._request: Json = {}
         self._rounds = 0
-        self._paused: tuple[list[ToolCall], list[Json]] | None = None  # the calls, and their stand-in results
+        self._paused: list[Json] | None = None  # the history at this client's last pause
 
     def chat(self, text: str, *, context: object = None, **request: Any) -> str:
         """Say `text`, and return the model's answer. `context` is for the tools, `request` for the SDK."""
@@ -85,68 +90,68 @@ class ChatClient:
         """The async twin of `chat`."""
         return await self._start(text, context, request, is_async=True)
 
-    def resume(self, approvals: Approvals = None) -> str:
-        """Go on after `ApprovalRequired`, an error or an interrupt, with the last `context` and `request`."""
-        return _run_through(self._resume(approvals, is_async=False))
+    def resume(self, approvals: Approvals = None, *, context: object = ..., **request: Any) -> str:
+        """Go on after `ApprovalRequired`, an error or an interrupt.
 
-    async def aresume(self, approvals: Approvals = None) -> str:
+        `context` and `request` default to the last ones, but not for a pause in another client's `messages`.
+        """
+        return _run_through(self._resume(approvals, context, request, is_async=False))
+
+    async def aresume(self, approvals: Approvals = None, *, context: object = ..., **request: Any) -> str:
         """The async twin of `resume`."""
-        return await self._resume(approvals, is_async=True)
+        return await self._resume(approvals, context, request, is_async=True)
 
     async def _start(self, text: str, context: object, request: Json, is_async: bool) -> str:
-        if ours := sorted(request.keys() & {"messages", "input", "stream"}):
-            raise TypeError(f"ChatClient sets {ours[0]!r} itself. Use its `messages` and `on_text`.")
+        _check_request(request)
         async with AsyncExitStack() as stack:
             client = await self._connect(stack, is_async)
             self._context, self._request, self._rounds, self._paused = context, request, 0, None
             return await self._converse(client, [{"role": "user", "content": text}], is_async)
 
-    async def _resume(self, approvals: Approvals, is_async: bool) -> str:
-        calls, stand_ins = self._paused or ([], [])
-        paused = self._ends_with(stand_ins)  # `messages` may be another's
-        if not paused:
-            calls = self._last_calls()
-            stand_ins = format_results([_failure(call, NOT_APPROVED) for call in calls], self.provider)
-            if paused := self._ends_with(stand_ins):
-                self._context, self._request, self._rounds = None, {}, 1
-        if not paused and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
+    async def _resume(self, approvals: Approvals, context: object, request: Json, is_async: bool) -> str:
+        _check_request(request)
+        pause = find_pause(self._api, self.messages)
+        if not pause and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
             raise ValueError("There is nothing to resume: no call is waiting for this client.")
+        if pause and self.messages != self._paused:  # the last context may be another user's
+            if pause.needs_context and context is ...:
+                raise ValueError(
+                    "There is nothing to resume without the paused calls' context. Pass context=."
+                )
+            self._context, self._request, self._rounds = None, {}, 1
+        self._paused = list(self.messages) if pause else None
+        if context is not ...:
+            self._context = context
+        self._request = self._request | request
         async with AsyncExitStack() as stack:
             client = await self._connect(stack, is_async)
-            if paused:
-                del self.messages[-len(stand_ins) :]
-                await self._run(calls, approvals, is_async)
+            if pause and (final := await self._run(pause.calls, is_async, pause, approvals)):
+                self.cut_off = False
+                return final.content
             return await self._converse(client, [], is_async)
-
-    def _ends_with(self, messages: list[Json]) -> bool:
-        return bool(messages) and self.messages[-len(messages) :] == messages
-
-    def _last_calls(self) -> list[ToolCall]:
-        """Read the calls of the model's last turn back from the history."""
-        earlier = dropwhile(lambda message: not _is_models(message), reversed(self.messages))
-        turn = list(takewhile(_is_models, earlier))[::-1]
-        with suppress(ValueError, IndexError):
-            return parse_calls(turn if self.provider == "openai-responses" else turn[-1], self.provider)
-        return []
 
     async def _converse(self, client: Any, unsent: list[Json], is_async: bool) -> str:
         """The loop. `unsent` joins the history with the first reply, so a failed request leaves no trace."""
         while True:
             last = self._rounds >= self.max_rounds
-            exchange = await self._ask(client, [*self.messages, *unsent], self._options(last), is_async)
+            exchange = self._api()
+            try:
+                await self._ask(exchange, client, [*self.messages, *unsent], self._options(last), is_async)
+            finally:
+                self.usage += exchange.tokens()
             turn = exchange.turn()
+            self.cut_off = turn.cut_off
             if turn.refused:
-                self.cut_off = True
                 return turn.text
             self.messages += unsent + turn.messages
             unsent = []
             if last or not (turn.calls or turn.goes_on):
                 # Some servers call a tool even when told not to.
-                self._record([_failure(call, NO_MORE_ROUNDS) for call in turn.calls])
-                self.cut_off = turn.cut_off
+                self._record([failure(call, NO_MORE_ROUNDS) for call in turn.calls])
                 return turn.text
             self._rounds += 1
-            await self._run(turn.calls, None, is_async)
+            if final := await self._run(turn.calls, is_async):
+                return final.content
 
     def _options(self, last: bool) -> Json:
         options = {"model": self.model, **self._request}
@@ -170,14 +175,16 @@ class ChatClient:
             raise TypeError(f"With a client of type {type(self._client).__name__}, use {use}.")
         return self._client
 
-    async def _ask(self, client: Any, messages: list[Json], options: Json, is_async: bool) -> Exchange:
-        exchange, on_text = self._api(), self.on_text
+    async def _ask(
+        self, exchange: Exchange, client: Any, messages: list[Json], options: Json, is_async: bool
+    ) -> None:
+        on_text = self.on_text
         answer = exchange.send(client, self.system, messages, on_text is not None, options)
         if inspect.isawaitable(answer):
             answer = await answer
         if on_text is None:
             exchange.reply = answer
-            return exchange
+            return
         async with AsyncExitStack() as stack:
             events = await _enter(stack, answer, is_async)
             while (event := await anext(events, None) if is_async else next(events, None)) is not None:
@@ -185,45 +192,93 @@ class ChatClient:
                     await shown
         if exchange.reply is None:
             raise ConnectionError("The stream ended before the model's reply did.")
-        return exchange
 
-    async def _run(self, calls: list[ToolCall], approvals: Approvals, is_async: bool) -> None:
-        """Run the calls, and give each a result in the history, whatever happens."""
-        started: dict[str | None, ToolResult | None] = {}
+    async def _run(
+        self, calls: list[ToolCall], is_async: bool, pause: Pause | None = None, approvals: Approvals = None
+    ) -> ToolResult | None:
+        """Run the calls, and give each a result in the history, whatever happens.
 
-        def keep(ctx: ToolContext[Any]) -> Generator[None, ToolResult, ToolResult]:
-            started[ctx.call_id] = None
-            result = yield
-            started[ctx.call_id] = replace(
-                result, content=truncate(result.content, executor.max_result_chars)
-            )
-            return result
-
-        self._paused = None
-        # Outermost, so that it keeps what the model would have seen.
-        executor = self.executor.using(middleware=(keep, *self.executor.middleware))
+        Return the result that ends the turn, if there is one.
+        """
+        watch = _Watch(self.executor)
         try:
             if is_async:
-                results = await executor.aexecute_all(calls, context=self._context, approvals=approvals)
+                results = await watch.executor.aexecute_all(calls, context=self._context, approvals=approvals)
             else:
-                results = executor.execute_all(calls, context=self._context, approvals=approvals)
+                results = watch.executor.execute_all(calls, context=self._context, approvals=approvals)
         except BaseException as error:
-            # A tool that runs another executor can raise these too, and its batch must not run again.
-            if isinstance(error, ApprovalRequired | InvalidApproval) and not started:
-                can_travel = self._context is None and calls == self._last_calls()
-                text = NOT_APPROVED if can_travel else NOT_APPROVED_HERE
-                self._paused = calls, self._record([_failure(call, text) for call in calls])
-            else:
-                uses = Counter(call.id for call in calls)  # a shared id cannot say whose result it is
-                known = {id: result for id, result in started.copy().items() if uses[id] == 1}
-                self._record([known.get(call.id) or _failure(call, INTERRUPTED) for call in calls])
+            if isinstance(error, ApprovalRequired) and not watch.came_from_a_tool(error):
+                has_context = self._context is not None
+                limit = self.executor.max_result_chars
+                self._record(
+                    stand_ins(calls, getattr(error, "ran", ()), watch.started, has_context, limit), pause
+                )
+                self._paused = list(self.messages)
+            elif not (pause and watch.changed_nothing(error)):
+                self._record(watch.results_so_far(calls, pause), pause)
             raise
-        self._record(results)
+        self._record([disarmed(result) for result in results], pause)
+        for call, result in zip(calls, results, strict=True):
+            if self.stop_at and result.ok and self._tool_name(call.name, call.arguments) in self.stop_at:
+                return result
+        return None
 
-    def _record(self, results: list[ToolResult]) -> list[Json]:
-        messages = format_results(results, self.provider)
-        self.messages += messages
-        return messages
+    def _tool_name(self, name: str, arguments: Arguments = None) -> str | None:
+        """Name the tool that a call means, since a model may misspell it or go through `call_tool`."""
+        with suppress(UnknownToolError, InvalidArguments):
+            return self.executor.registry.resolve(name, arguments)[0].name
+        return None
+
+    def _record(self, results: list[ToolResult], replacing: Pause | None = None) -> None:
+        if replacing:
+            del self.messages[replacing.start :]
+        self.messages += format_results(results, self.provider, history=self.messages)
+
+
+class _Watch:
+    """Follows one batch, to tell what has become of its calls if it ends with an exception."""
+
+    def __init__(self, executor: ToolExecutor) -> None:
+        self.started: dict[str | None, ToolResult | None] = {}
+        self._errors: list[BaseException] = []
+        self._on_error = executor.on_error
+        # Outermost, so that it keeps what the model would have seen.
+        self.executor = executor.using(middleware=(self._keep, *executor.middleware), on_error=self._note)
+
+    def _keep(self, ctx: ToolContext[Any]) -> Generator[None, ToolResult, ToolResult]:
+        self.started[ctx.call_id] = None
+        result = yield
+        content = truncate(result.content, self.executor.max_result_chars)
+        self.started[ctx.call_id] = disarmed(replace(result, content=content))
+        return result
+
+    def _note(self, error: BaseException) -> str:
+        self._errors.append(error)
+        return self._on_error(error)
+
+    def came_from_a_tool(self, error: BaseException) -> bool:
+        """A tool that runs another executor can raise what a pause does, and must not run again."""
+        return any(error is each for each in self._errors)
+
+    def changed_nothing(self, error: BaseException) -> bool:
+        """Tell whether the answers were refused, or a store failed before any call had started."""
+        if isinstance(error, InvalidApproval | InvalidArguments):
+            return not self.came_from_a_tool(error)
+        return isinstance(error, Exception) and not self.started
+
+    def results_so_far(self, calls: list[ToolCall], pause: Pause | None) -> list[ToolResult]:
+        uses = Counter(call.id for call in calls)  # a shared id cannot say whose result it is
+        known = {id: result for id, result in self.started.copy().items() if uses[id] == 1}
+        listings = pause.listings if pause else [""] * len(calls)
+        return [
+            known.get(call.id) or failure(call, f"{INTERRUPTED}\n{listing}".rstrip())
+            for call, listing in zip(calls, listings, strict=True)
+        ]
+
+
+def _check_request(request: Json) -> None:
+    if ours := sorted(request.keys() & {"messages", "input", "stream"}):
+        raise TypeError(f"ChatClient sets {ours[0]!r} itself. Use its `messages` and `on_text`.")
 
 
 def _unforced(choice: Any) -> Any:
@@ -238,15 +293,6 @@ def _unforced(choice: Any) -> Any:
         case {"disable_parallel_tool_use": True}:  # Anthropic
             return {"type": "auto", "disable_parallel_tool_use": True}
     return None
-
-
-def _is_models(message: Json) -> bool:
-    """An item of the Responses API may have no role."""
-    return message.get("role", "assistant") == "assistant" and message.get("type") != "function_call_output"
-
-
-def _failure(call: ToolCall, text: str) -> ToolResult:
-    return ToolResult(call.id, call.name, text, ok=False, echo=call.echo)
 
 
 async def _enter(stack: AsyncExitStack, manager: Any, is_async: bool) -> Any:

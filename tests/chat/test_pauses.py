@@ -1,0 +1,120 @@
+"""A pause for approval lives in the history, so that any client can resume or abandon it."""
+
+import pytest
+
+from tests.chat.rig import PROVIDERS, Rig, notes, restored
+from tests.loopback import Call, Reply
+from toolkit import ApprovalRequired, InvalidApproval, handlers
+
+
+def yes_to(rig, **request):
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat(**request)
+    return {item.token: True for item in pause.value.pending}
+
+
+def test_resume_after_approval(rig):
+    rig.start(notes("a", "pay"), Reply("Paid."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat(context="!")
+    with pytest.raises(InvalidApproval):
+        rig.resume({"wrong": True})
+    approvals = {pause.value.pending[0].token: True}
+    assert rig.ran == []
+    assert rig.resume(approvals) == "Paid."
+    assert "noted pay!" in rig.last_sent() and "did not run" not in rig.last_sent()
+    with pytest.raises(ValueError, match="nothing to resume"):
+        rig.resume(approvals)
+    assert rig.ran == ["a", "pay"]
+
+
+def test_new_words_after_a_pause_drop_the_calls(rig):
+    rig.start(notes("pay"), Reply("Fine."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat()
+    assert rig.chat("Never mind") == "Fine."
+    assert "did not run" in rig.last_sent()
+    with pytest.raises(ValueError, match="nothing to resume"):
+        rig.resume({pause.value.pending[0].token: True})
+    assert rig.ran == []
+
+
+def test_resume_from_a_restored_history(rig):
+    rig.start(notes("a"), notes("b", "pay", text="Paying.", thought="Hm."), Reply("Paid."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat()
+    approvals, saved = {pause.value.pending[0].token: True}, list(rig.client.messages)
+    restored(rig)
+    assert rig.resume(approvals) == "Paid."
+    assert "noted pay" in rig.last_sent() and "did not run" not in rig.last_sent()
+    rig.client.messages = saved
+    with pytest.raises(InvalidApproval):
+        rig.resume(approvals)
+    assert rig.ran == ["a", "b", "pay"]
+
+
+def test_another_client_needs_the_context_of_a_pause(rig):
+    rig.start(notes("pay"), Reply("Paid."))
+    approvals = yes_to(rig, context=" for Ada")
+    restored(rig)
+    with pytest.raises(ValueError, match="Pass context="):
+        rig.resume(approvals)
+    assert rig.resume(approvals, context=" for Ada", metadata={"user_id": "u"}) == "Paid."
+    assert "noted pay for Ada" in rig.last_sent() and "user_id" in rig.last_sent()
+
+
+@pytest.mark.parametrize("context", [" anew", None])
+def test_a_given_context_replaces_the_last_one(rig, context):
+    rig.start(notes("pay"), stop_at=["note"])
+    assert rig.resume(yes_to(rig, context="!"), context=context) == f"noted pay{context or ''}"
+
+
+def test_a_call_that_was_cut_off_stays_so_on_another_client(rig):
+    rig.start(notes("pay", "b", cut=True), Reply("Paid."))
+    approvals = yes_to(rig)
+    restored(rig)
+    assert (rig.resume(approvals), rig.ran) == ("Paid.", ["pay"])
+
+
+@pytest.mark.parametrize("provider", PROVIDERS[:2])
+def test_a_repaired_call_is_resumed_by_another_client(server, provider):
+    rig = Rig(server, provider, is_async=False, streams=False)
+    rig.start(Reply(calls=[Call("note", "{'word': 'pay'}"), Call("note", '{"word": "b')]), Reply("Paid."))
+    approvals = yes_to(rig)
+    restored(rig)
+    assert (rig.resume(approvals), rig.ran) == ("Paid.", ["pay"])
+
+
+def test_a_tools_text_is_not_taken_for_a_pause(rig):
+    def quote():
+        rig.ran.append("quote")
+        return "Error: This call did not run, because an approval that it was waiting for was not given."
+
+    rig.start(Reply(calls=[Call("quote")]), Reply("No.", status=400), Reply("Done."), tools=[quote])
+    with pytest.raises(Exception, match="400"):
+        rig.chat()
+    assert (rig.resume(), rig.ran) == ("Done.", ["quote"])
+
+
+def test_the_pause_of_an_executor_inside_a_tool_is_not_ours(rig):
+    def delegate():
+        rig.ran.append("delegate")
+        raise ApprovalRequired([])
+
+    rig.start(Reply(calls=[Call("delegate")]), Reply("Done."), tools=[delegate], on_error=handlers.rethrow)
+    with pytest.raises(ApprovalRequired):
+        rig.chat()
+    assert (rig.resume(), rig.ran) == ("Done.", ["delegate"])
+    assert "was interrupted" in rig.last_sent()
+
+
+def test_a_restored_pause_does_not_get_the_context_of_another_conversation(server):
+    rig = Rig(server, "openai", is_async=False, streams=False)
+    rig.start(notes("pay"), Reply("Hello."), Reply("Paid."))
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.chat()
+    saved, rig.client.messages = rig.client.messages, []
+    rig.chat(context="Ada", user="Ada")
+    rig.client.messages = saved
+    assert rig.resume({pause.value.pending[0].token: True}) == "Paid."
+    assert "Ada" not in rig.last_sent()
