@@ -4,9 +4,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from pydantic import BaseModel, Field
 
 from tests.cli.samples import SHOP, foreign
-from toolkit import Tool
+from toolkit import Tool, ToolRegistry
 from toolkit.cli.docs import markdown
 
 PAGE = """\
@@ -50,6 +51,24 @@ def test_unions_and_recursion(cli, write):
     out = cli("docs", write("t.py", foreign({"properties": properties, "$defs": {"T": tree}}))).out
     assert '| `pet.kind` (kind is "dog") | "dog" | no |' in out
     assert "| `tree.kids` | array of the type of tree | no |" in out
+
+
+def test_the_page_shows_what_a_tool_returns():
+    class Part(BaseModel):
+        number: int = Field(description="Its number.")
+        cost: int = Field(exclude=True)
+        parts: list["Part"]
+
+    def take_apart() -> Part:
+        """Takes it apart."""
+
+    assert markdown(ToolRegistry([take_apart])).endswith(
+        "Return type: object\n\n"
+        "| Field | Type | Required | Default | Description |\n"
+        "| --- | --- | --- | --- | --- |\n"
+        "| `number` | integer | yes |  | Its number. |\n"
+        "| `parts` | array of the type of the result | yes |  |  |"
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

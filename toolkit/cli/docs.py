@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import inert, read_text, show, show_line
-from toolkit.schema.fields import Row, dotted, rows
+from toolkit.schema.fields import Layout, Row, dotted, rows
 from toolkit.tool import Tool
 
 # A plain code span is left as it is, since nothing in one takes effect.
@@ -48,15 +48,17 @@ def _blocks(tool: Tool) -> Iterator[str]:
         yield "Tags: " + ", ".join(_code(str(tag)) for tag in tool.tags)
     if tool.requires_approval:
         yield "Each call needs approval." if tool.requires_approval is True else "A call may need approval."
-    if fields := rows(tool.parameters):
-        table = [
-            ["Parameter", "Type", "Required", "Default", "Description"],
-            ["---"] * 5,
-            *map(_cells, fields),
-        ]
-        yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
-    else:
-        yield "It has no named parameters."
+    yield _table("Parameter", rows(tool.parameters)) or "It has no named parameters."
+    if returns := tool.returns:
+        result = Layout(returns, "the result")
+        yield f"Return type: {_text(result.type)}"
+        yield _table("Field", result.rows)
+
+
+def _table(heading: str, fields: list[Row]) -> str:
+    header = [heading, "Type", "Required", "Default", "Description"]
+    lines = [header, ["---"] * len(header), *map(_cells, fields)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if fields else ""
 
 
 def _cells(row: Row) -> list[str]:

@@ -311,6 +311,7 @@ class _OutputGenerator(_Generator):
         self.by_alias = False  # true while inside a model
 
     def generate_inner(self, schema: Any) -> Schema:
+        self.features.add(schema["type"])  # by which the inliner knows that a type may be recursive
         outer = self.by_alias
         self.by_alias = outer or hasattr(schema.get("cls"), "__pydantic_serializer__")
         try:

@@ -28,17 +28,18 @@ def dotted(path: Path) -> str:
 
 
 def rows(parameters: Schema) -> list[Row]:
-    return _Layout(parameters).rows
+    return Layout(parameters).rows
 
 
-class _Layout:
+class Layout:
     """Each definition is laid out once, so recursive and shared ones cannot multiply the rows."""
 
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, name: str = "the parameters") -> None:
+        self._name = name
         self._resolver = RefResolver(root)
         self._seen: dict[int, Path] = {id(root): ()}
         self.rows: list[Row] = []
-        self._type(root, (), "")
+        self.type = self._type(root, (), "")
 
     def _add(self, node: Any, path: Path, form: str, required: bool) -> None:
         place = len(self.rows)  # before the rows of its own fields
@@ -85,7 +86,7 @@ class _Layout:
 
     def _definition(self, target: Any, path: Path, form: str) -> str:
         if isinstance(target, dict) and id(target) in self._seen:
-            return f"the type of {dotted(self._seen[id(target)]) or 'the parameters'}"
+            return f"the type of {dotted(self._seen[id(target)]) or self._name}"
         if len(path) > MAX_LEVELS:
             return "nested too deeply to show"
         self._seen[id(target)] = path
