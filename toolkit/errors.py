@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from toolkit.messages import PendingApproval
+    from toolkit.messages import PendingApproval, ToolResult
 
 
 class Problem(NamedTuple):
@@ -55,9 +55,10 @@ class UnknownToolError(KeyError):
 class ApprovalRequired(Exception):
     """Nothing has run. Repeat the call with `approvals={token: True or False}` for each `pending` item."""
 
-    def __init__(self, pending: Sequence["PendingApproval"]) -> None:
+    def __init__(self, pending: Sequence["PendingApproval"], ran: Sequence["ToolResult"] = ()) -> None:
         super().__init__(pending)
         self.pending = list(pending)
+        self.ran = list(ran)
 
     def __str__(self) -> str:
         return "Approval is required for " + ", ".join(f"'{item.call.name}'" for item in self.pending) + "."

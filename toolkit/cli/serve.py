@@ -23,6 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--http", metavar="PORT", type=int, help="listen on 127.0.0.1 instead of stdio; 0 picks a free port"
     )
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="the time that a call may take")
+    parser.add_argument(
+        "--output-schemas", action="store_true", help="list what tools return, and send structured results"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,20 +33,21 @@ def run(options: argparse.Namespace) -> int:
 
     if not (options.timeout is None or options.timeout > 0):
         raise UsageError("--timeout must be a positive number of seconds.")
-    wire = _Wire() if options.http is None else None  # before the target can print or start a process
-    server = create_server(ToolExecutor(load_registry(options.target), timeout=options.timeout))
-    if wire:
+    stdio = _Stdio() if options.http is None else None  # before the target can print or start a process
+    executor = ToolExecutor(load_registry(options.target), timeout=options.timeout)
+    server = create_server(executor, output_schemas=options.output_schemas)
+    if stdio:
         with redirect_stdout(sys.stderr):
-            asyncio.run(_serve_stdio(server, wire))
+            asyncio.run(_serve_stdio(server, stdio))
     else:
         _serve_http(server, options.http)
     return 0
 
 
-class _Wire:
-    """Takes stdin and stdout for good. All other code, and any child, reads nothing and writes to stderr.
+class _Stdio:
+    """Keeps stdin and stdout for the protocol. All other code reads nothing, and prints to stderr.
 
-    The SDK's own streams would do that only once serving starts, and their threads would outlast Ctrl-C.
+    The SDK's own streams redirect them only once serving starts, and use threads that outlast Ctrl-C.
     """
 
     def __init__(self) -> None:
@@ -63,14 +67,14 @@ class _Wire:
             rest = rest[await Awaiting().call(os.write, self._output, rest) :]
 
     async def flush(self) -> None:
-        """Nothing is held back."""
+        """`write` does not buffer."""
 
 
-async def _serve_stdio(server: Any, wire: Any) -> None:
+async def _serve_stdio(server: Any, stdio: Any) -> None:
     from mcp.server.stdio import stdio_server
 
     try:
-        async with stdio_server(wire, wire) as streams:
+        async with stdio_server(stdio, stdio) as streams:
             await server.run(*streams, server.create_initialization_options())
     except* BrokenPipeError:
         pass  # the client has gone
@@ -86,7 +90,7 @@ def _serve_http(server: Any, port: int) -> None:
         raise UsageError(f"Cannot listen on port {port}: {error}") from error
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # JSON may take six bytes for a character, and the executor has the clearer refusal.
+        # Let the executor refuse large arguments, with its clearer error. An escaped character has six bytes.
         app = server.streamable_http_app(host=host, max_request_body_size=6 * MAX_CHARS)
         complain(f"serving at http://{host}:{listener.getsockname()[1]}/mcp")
         logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)

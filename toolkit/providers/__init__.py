@@ -84,7 +84,8 @@ def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: boo
             from toolkit.providers.definitions import keep_definitions_apart
 
             keep_definitions_apart(tool.name, parameters, definitions)
-        offered.append(module.define(tool.name, tool.description, parameters, strict))
+        entry = module.define(tool.name, tool.description, parameters, strict)
+        offered.append(entry | mcp.annotations(tool) if module is mcp else entry)
     if problems:
         raise ToolDefinitionError(*problems)
     return [{rules.group: offered}] if rules.group and offered else offered

@@ -1,4 +1,4 @@
-"""What a server tells its clients unasked. Both kinds of news may start in any thread."""
+"""The server's notifications: list changes and progress. Either may be set off in any thread."""
 
 import asyncio
 from collections import deque
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
-from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ServerEvent, ToolsListChanged
 
@@ -17,11 +16,11 @@ from toolkit.registry import ToolRegistry
 _SETTLE_SECONDS = 0.02  # a burst of registrations makes one notice
 _BACKLOG = 1000  # a tool that reports faster than its client reads loses its oldest reports
 _MAX_MESSAGE = 10_000
-_NUDGE = 1e-6
+_STEP = 1e-6  # by which progress rises where the tool's own number does not
 
 
-def _waker(callback: Callable[[], object], delay: float = 0) -> Callable[[], None]:
-    """Return a function for any thread, which has this loop run `callback` once for a burst of calls."""
+def _debounced(callback: Callable[[], object], delay: float = 0) -> Callable[[], None]:
+    """Return a function that any thread may call. A burst of calls runs `callback` once, on this loop."""
     loop, due = asyncio.get_running_loop(), False
 
     def run() -> None:
@@ -47,16 +46,16 @@ class ListChanges(InMemorySubscriptionBus):
         self._registry = registry
 
     def subscribe(self, listener: Callable[[ServerEvent], None]) -> Callable[[], None]:
-        return self._registry.watch(_waker(lambda: listener(ToolsListChanged()), _SETTLE_SECONDS))
+        return self._registry.watch(_debounced(lambda: listener(ToolsListChanged()), _SETTLE_SECONDS))
 
-    async def announce(self, request: ServerRequestContext[Any], _: object) -> None:
-        """Before protocol 2026-07-28 every client hears. The end of its connection cancels this."""
+    async def announce(self, session: ServerSession) -> None:
+        """Notify a client from before protocol 2026-07-28, which does not subscribe, until it disconnects."""
         changed = asyncio.Event()
         stop = self.subscribe(lambda _: changed.set())
         try:
             while await changed.wait():
                 changed.clear()
-                await request.session.send_tool_list_changed()
+                await session.send_tool_list_changed()
         finally:
             stop()
 
@@ -68,16 +67,16 @@ class Progress:
         self._session = session
         self._on_progress = on_progress
         self._reports: deque[tuple[float, float | None, str]] = deque(maxlen=_BACKLOG)
-        self._done = -_NUDGE
+        self._done = -_STEP
         self._sender: asyncio.Task[None] | None = None
-        self._wake = _waker(self._start_sender)
+        self._wake = _debounced(self._start_sender)
 
     def report(self, ctx: ToolContext[Any], message: str, done: float | None, total: float | None) -> None:
         # The protocol demands a number that rises with every report.
         if done is not None and done > self._done:
             self._done = float(done)
         else:
-            self._done += _NUDGE * max(self._done, 1)
+            self._done += _STEP * max(self._done, 1)
         self._reports.append((self._done, total and float(total), clip(str(message), _MAX_MESSAGE)))
         self._wake()
         if self._on_progress:
