@@ -5,14 +5,16 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.server import MCPServer, Server
+from mcp.server.mcpserver import Context
 
-from toolkit import Image, ToolCall, ToolContext, ToolError, ToolExecutor, ToolRegistry
+from toolkit import File, Image, Tool, ToolCall, ToolContext, ToolError, ToolExecutor, ToolRegistry
 from toolkit.errors import ApprovalRequired, OutcomeUnknown
 from toolkit.integrations.mcp import connect, create_server, listing
 from toolkit.tool import remote_tool
@@ -91,9 +93,16 @@ def test_a_fastmcp_server_from_start_to_death(fastmcp_server, mode):
         assert (executor.execute("steps").content, reports) == ("done", [("half", 1, 2)])
         assert executor.execute("photo").images == (Image(b"\x89PNG" * 500_000, "image/png"),)
 
-        for result in (executor.execute("die"), executor.execute("add", {"a": 1})):
-            assert isinstance(result.error, OutcomeUnknown)
-            assert "may have taken effect" in result.content
+        assert (registry["add"].returns, registry["photo"].returns) == ({"type": "integer"}, None)
+
+        died = executor.execute("die")
+        assert isinstance(died.error, OutcomeUnknown)
+        assert "may have taken effect" in died.content
+        later = executor.execute("add", {"a": 1})
+        if isinstance(fastmcp_server, str):
+            assert "cannot be reached, so the call did not run" in later.content
+        else:
+            assert later.content == "11"  # from a new process
 
 
 def test_a_dead_server_is_noticed_though_its_child_holds_the_pipes():
@@ -218,6 +227,10 @@ def test_options_hold_for_every_tool():
         ToolExecutor(registry).execute("it")
 
 
+def private(text):
+    return words(text) | {"annotations": {"audience": ["user"]}}
+
+
 def resource(**fields):
     return {"type": "resource", "resource": {"uri": "file:///a"} | fields}
 
@@ -235,20 +248,27 @@ def resource(**fields):
         ([words("7"), words("8")], {"result": [7, 8]}, "7\n8"),
         ([resource(text="Hello")], None, "[resource file:///a]\nHello"),
         ([resource(blob="SGk=", mimeType="text/csv")], None, "[resource file:///a]\nHi"),
+        ([words("plum\n")], {"content": "plum\n"}, "plum\n"),
+        ([words("plum")], {"any": {"key": "plum"}}, "plum"),
+        ([words("a"), words("b")], {"content": [words("a"), words("b")]}, "a\nb"),
+        ([words("plum")], {"text": "plum", "lines": 1}, '{"text":"plum","lines":1}'),
+        ([words(f"The file has: {'plum' * 9}")], {"text": "plum" * 9}, f"The file has: {'plum' * 9}"),
+        ([words("Sent."), private("4711")], None, "Sent."),
         (
-            [resource(blob="SGk=", mimeType="application/pdf")],
-            None,
-            "[resource file:///a]\n[Content of type application/pdf could not be passed on.]",
+            [words("Sent."), private("4711")],
+            {"id": 7, "pin": 4711},
+            'Sent.\n{"id":7,"pin":"[for the user alone]"}',
         ),
+        (
+            [private("4711")],
+            {"result": "4711"},
+            "[The result is for the user alone, and is not shown to you.]",
+        ),
+        ([words("Both") | {"annotations": {"audience": ["user", "assistant"]}}], None, "Both"),
         (
             [{"type": "resource_link", "name": "a", "uri": "file:///a"}],
             None,
             '{"name":"a","uri":"file:///a","type":"resource_link"}',
-        ),
-        (
-            [{"type": "audio", "data": "SGk=", "mimeType": "audio/wav"}],
-            None,
-            "[Content of type audio/wav could not be passed on.]",
         ),
         ([PNG | {"data": "not base64!"}], None, "[Content of type image/png could not be passed on.]"),
     ],
@@ -263,6 +283,40 @@ def test_images_keep_their_place_in_the_text():
     result = result_of(lambda _: {"content": content})
     assert result.images == (Image(b"png", "image/png"), Image(b"png", "image/gif"))
     assert json.loads(result.content)[:2] == ["Before", "[image 1: image/png]"]
+
+
+@pytest.mark.parametrize(
+    ("content", "structured"),
+    [
+        ([PNG], {"content": [PNG]}),
+        ([PNG], {"picture": PNG["data"], "width": 1}),
+        ([PNG], {"url": f"data:image/png;base64,{PNG['data']}", "width": 1}),
+        ([PNG, words(json.dumps({"data": PNG["data"]}))], {"data": PNG["data"]}),
+        ([], {"content": [PNG]}),
+    ],
+)
+def test_an_image_comes_once_and_never_as_text(content, structured):
+    result = result_of(lambda _: {"content": content, "structuredContent": structured})
+    assert result.images == (Image(b"png", "image/png"),)
+    assert PNG["data"] not in result.content
+
+
+def test_audio_and_documents_become_files():
+    audio = {"type": "audio", "data": "SGk=", "mimeType": "audio/wav"}
+    document = resource(uri="file:///my%20notes.pdf?v=2", blob="SGk=", mimeType="application/pdf")
+    result = result_of(lambda _: {"content": [audio, document]})
+    assert result.files == (File(b"Hi", "audio/wav"), File(b"Hi", "application/pdf", "my notes.pdf"))
+    assert "SGk=" not in result.content
+
+
+def test_returns_describes_the_text_of_a_result():
+    pair = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}}
+    wrapper = {"type": "object", "properties": {"result": {"type": "integer"}}}
+    schemas = [pair, wrapper | {"x-fastmcp-wrap-result": True}, wrapper, {"type": "strng"}, "no", None]
+    with connect(offering(*(entry(f"t{n}", outputSchema=it) for n, it in enumerate(schemas)))) as registry:
+        assert [tool.returns for tool in registry] == [pair, {"type": "integer"}, None, None, None, None]
+    result = result_of(lambda _: {"content": [], "structuredContent": {"a": 1}}, outputSchema=pair)
+    assert result.content == '{"a":1}'
 
 
 def test_an_error_result_keeps_its_details():
@@ -402,3 +456,92 @@ def test_a_tool_marked_destructive_needs_approval_unless_told_otherwise():
     for options, expected in [({}, [True, False]), ({"requires_approval": False}, [False, False])]:
         with connect(offering(*entries), **options) as registry:
             assert [tool.requires_approval for tool in registry] == expected
+
+
+@pytest.mark.parametrize(
+    ("hints", "expected"),
+    [
+        ({}, set()),
+        ({"readOnlyHint": False}, {"requires_approval"}),
+        ({"readOnlyHint": False, "destructiveHint": False}, set()),
+        ({"readOnlyHint": True, "destructiveHint": True}, {"read_only"}),
+        ({"readOnlyHint": False, "idempotentHint": True}, {"requires_approval", "idempotent"}),
+        ({"readOnlyHint": "yes"}, set()),
+    ],
+)
+def test_hints_become_options(hints, expected):
+    with connect(offering(entry("it", annotations=hints))) as registry:
+        options = ("requires_approval", "read_only", "idempotent")
+        assert {option for option in options if getattr(registry["it"], option)} == expected
+
+
+def test_a_tool_that_needs_tasks_is_left_out_by_name():
+    entries = [entry(support, execution={"taskSupport": support}) for support in ("required", "optional")]
+    with pytest.warns(UserWarning, match="'required' is left out: it runs only as an MCP task"):
+        assert names(Client(offering(*entries), mode="legacy")) == ["optional"]
+
+
+def test_a_server_that_wants_a_login_first():
+    def answer(_):
+        page = {"mode": "url", "elicitationId": "1", "url": "https://shop.test/login", "message": "Log in."}
+        raise MCPError(types.URL_ELICITATION_REQUIRED, "No account.", {"elicitations": [page]})
+
+    assert str(result_of(answer).error) == (
+        "The call did not run: No account.\nAsk the user to open https://shop.test/login first. Log in."
+    )
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def served(name, description="A tool.", **options):
+    return Tool.from_schema(name, description, None, lambda _: description, **options)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_registry_follows_the_servers_list(mode):
+    remote = ToolRegistry([served("old"), served("changing"), served("steady")])
+    with connect(Client(create_server(ToolExecutor(remote)), mode=mode), "x_", tags="far") as registry:
+        steady = registry["x_steady"]
+        remote.unregister("old")
+        remote.unregister("changing")
+        remote.register(served("changing", "Changed.", read_only=True))
+        remote.register(served("new"))
+        eventually(lambda: "x_new" in registry)
+        assert {tool.name for tool in registry} == {"x_changing", "x_steady", "x_new"}
+        assert (registry["x_changing"].description, registry["x_changing"].read_only) == ("Changed.", True)
+        assert (registry["x_new"].tags, registry["x_steady"]) == (("far",), steady)
+        assert ToolExecutor(registry).execute("x_new").ok
+
+
+def test_the_users_own_changes_outlast_the_servers(caplog):
+    remote = ToolRegistry([served("banned"), served("replaced")])
+    with connect(create_server(ToolExecutor(remote))) as registry:
+        registry.clear()
+        own = [registry.register(served(name, "Mine.")) for name in ("replaced", "mine")]
+        remote.clear()
+        remote.register(served("between"))
+        eventually(lambda: "between" in registry)
+        remote.clear()
+        for name in ("banned", "replaced", "mine", "last"):
+            remote.register(served(name, "Theirs."))
+        eventually(lambda: "last" in registry)
+        assert list(registry) == [*own, registry["last"]]
+    assert "'mine' is left out: the registry already has" in caplog.text
+
+
+def test_a_change_announced_during_a_call_is_there_when_the_call_returns():
+    server = MCPServer("sdk")
+
+    @server.tool()
+    async def unlock(ctx: Context):
+        server.tool(name="more")(lambda: 4)
+        await ctx.session.send_tool_list_changed()
+
+    with connect(Client(server, mode="legacy")) as registry:
+        assert ToolExecutor(registry).execute("unlock").ok
+        assert "more" in registry

@@ -3,12 +3,21 @@ import base64
 import json
 import threading
 import time
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from importlib import metadata
 
+import httpx2
 import pytest
 from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import BaseModel
 
-from toolkit import Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
+from tests.integrations.test_mcp_client_http import running
+from toolkit import File, Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
+from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
 from toolkit.integrations.mcp import create_server
+from toolkit.providers.mcp import write_result
 from toolkit.tool import remote_tool
 
 MODERN = "2026-07-28"
@@ -31,9 +40,9 @@ def tool(function, **options):
     return ToolRegistry().register(function, **options)
 
 
-def talk(executor, conversation, **options):
+def talk(executor, conversation, served=None, **options):
     async def main():
-        async with asyncio.timeout(20), Client(create_server(executor), **options) as client:
+        async with asyncio.timeout(20), Client(create_server(executor, **served or {}), **options) as client:
             return await conversation(client)
 
     return asyncio.run(main())
@@ -117,6 +126,54 @@ def test_images(mode):
     words, image = call(over(tool(picture)), "picture", mode=mode).content
     assert "A dot" in words.text
     assert (base64.b64decode(image.data), image.mime_type) == (b"\x89PNG\0", "image/png")
+
+
+@eras
+def test_files(mode):
+    def record(ctx):
+        return [File(b"%PDF", "application/pdf", "a/b c.pdf"), File(b"RIFF", "audio/wav")]
+
+    _, document, audio = call(over(tool(record)), "record", mode=mode).content
+    assert (document.resource.uri, document.resource.mime_type) == (
+        "attachment:///1/a%2Fb%20c.pdf",
+        "application/pdf",
+    )
+    assert base64.b64decode(document.resource.blob) == b"%PDF"
+    assert (audio.type, audio.mime_type, base64.b64decode(audio.data)) == ("audio", "audio/wav", b"RIFF")
+
+
+def test_the_first_protocol_gets_audio_as_a_resource():
+    result = over(tool(lambda ctx: File(b"RIFF", "audio/wav"), name="it")).execute("it")
+    assert [block["type"] for block in write_result(result, "2024-11-05")["content"]] == ["text", "resource"]
+
+
+@eras
+def test_only_true_hints_are_listed(mode):
+    options = {"reads": {"read_only": True}, "sets": {"idempotent": True}, "writes": {}}
+    executor = over(*(tool(lambda ctx: None, name=name, **given) for name, given in options.items()))
+    listed = talk(executor, lambda client: client.list_tools(), mode=mode).tools
+    hints = [it.annotations and it.annotations.model_dump(by_alias=True, exclude_none=True) for it in listed]
+    assert hints == [{"readOnlyHint": True}, {"idempotentHint": True}, None]
+
+
+def test_the_built_in_tools_are_read_only_but_a_new_run_is_not(tmp_path):
+    class Saving(CurrentTime):
+        """Saves the time."""
+
+        def run(self): ...
+
+    files = (each(tmp_path) for each in (ListFiles, ReadFile, SearchFiles))
+    assert [it.read_only for it in ToolRegistry([Calculate, CurrentTime, *files, Saving])] == [True] * 5 + [
+        False
+    ]
+
+
+@eras
+def test_the_server_gives_its_own_version(mode):
+    async def conversation(client):
+        return client.server_info.version
+
+    assert talk(over(), conversation, mode=mode) == metadata.version("toolkit-llm")
 
 
 def test_the_executor_counts_the_calls():
@@ -260,6 +317,169 @@ def test_an_older_client_hears_of_changes():
     executor.registry.clear()
 
 
+class Part(BaseModel):
+    name: str
+    parts: list["Part"] = []
+
+
+def returning(hint, value, **options):
+    """Give the listed schema and the result of a tool, which the SDK's client checks against each other."""
+
+    def it():
+        """A tool."""
+        return value
+
+    async def conversation(client):
+        return (await client.list_tools()).tools[0].output_schema, await client.call_tool("it")
+
+    it.__annotations__ = {"return": hint}
+    mode, served = options.pop("mode", "auto"), options.pop("served", {"output_schemas": True})
+    return talk(over(it, **options), conversation, served, mode=mode)
+
+
+@eras
+@pytest.mark.parametrize(
+    ("hint", "value", "data"),
+    [
+        (int, 12, 12),
+        (str, "12", "12"),
+        (str | int, "12", "12"),
+        (str | None, None, None),
+        (None, None, None),
+        (
+            list[Part],
+            [Part(name="a", parts=[Part(name="b")])],
+            [{"name": "a", "parts": [{"name": "b", "parts": []}]}],
+        ),
+    ],
+)
+def test_data_goes_under_a_key_where_a_client_needs_an_object(mode, hint, value, data):
+    schema, result = returning(hint, value, mode=mode)
+    assert not result.is_error
+    is_wrapped = mode == "legacy" or data is None
+    assert (schema.get("type") == "object") == is_wrapped
+    assert result.structured_content == ({"result": data} if is_wrapped else data)
+
+
+@eras
+def test_structured_content_is_made_from_the_text_that_the_model_reads(mode):
+    def redact(ctx):
+        result = yield
+        return replace(result, content=result.content.replace("plum", "***"))
+
+    schema, result = returning(Part, Part(name="plum"), mode=mode, middleware=[redact])
+    assert schema["$defs"]["Part"]["required"] == ["name", "parts"]
+    assert result.structured_content == json.loads(text(result)) == {"name": "***", "parts": []}
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "why"),
+    [(list[str], ["plum"] * 500, "was cut"), (str, "plum" * 500, "was cut"), (int, "plum", "does not fit")],
+)
+def test_a_result_that_is_cut_or_does_not_fit_is_an_error_that_says_it_ran(hint, value, why):
+    _, result = returning(hint, value, max_result_chars=500)
+    assert (result.is_error, result.structured_content) == (True, None)
+    assert all(words in text(result) for words in ("did run", why, "plum"))
+
+
+def test_no_output_schema_unless_it_is_asked_for_and_known():
+    for schema, result in (returning(int, 1, served={}), returning(object, 1)):
+        assert (schema, result.structured_content, text(result)) == (None, None, "1")
+
+
+@asynccontextmanager
+async def visiting(port, user, **options):
+    async with httpx2.AsyncClient(headers={"x-user": user}, trust_env=False, timeout=20) as http:
+        transport = streamable_http_client(f"http://127.0.0.1:{port}/mcp", http_client=http)
+        async with asyncio.timeout(20), Client(transport, **options) as client:
+            yield client
+
+
+def user_of(request):
+    return request.request.headers["x-user"]
+
+
+@eras
+def test_each_client_gets_its_own_tools_and_identity(mode):
+    registries = {"ann": ToolRegistry([tool(lambda ctx: ctx.data, name="whose"), add]), "bob": ToolRegistry()}
+    registries["bob"].register(registries["ann"]["whose"])
+
+    async def executor_for(request):
+        return ToolExecutor(registries[user_of(request)])
+
+    async def main():
+        async with visiting(port, "ann", mode=mode) as ann, visiting(port, "bob", mode=mode) as bob:
+            assert [len((await client.list_tools()).tools) for client in (ann, bob)] == [2, 1]
+            assert [text(await client.call_tool("whose")) for client in (ann, bob)] == ["ann", "bob"]
+            assert text(await ann.call_tool("add", {"a": 1})) == "2"
+            with pytest.raises(MCPError, match="no tool named 'add'"):
+                await bob.call_tool("add", {"a": 1})
+
+    with running(create_server(executor_for, context=user_of).streamable_http_app()) as port:
+        asyncio.run(main())
+
+
+def test_a_function_that_gives_no_executor_runs_nothing(caplog):
+    async def conversation(client):
+        with pytest.raises(MCPError, match="Internal server error"):
+            await client.call_tool("add", {"a": 1})
+
+    talk(lambda request: ToolRegistry([add]), conversation)
+    assert "must return a ToolExecutor" in caplog.text
+
+
+@pytest.mark.parametrize(("mode", "told_by"), [("legacy", "session"), ("auto", "name"), ("auto", "context")])
+def test_a_greedy_client_takes_no_slot_of_another(mode, told_by):
+    started, release = [], threading.Event()
+
+    def hog(ctx):
+        started.append(ctx)
+        release.wait(20)
+
+    def visit(user):
+        hello = types.Implementation(name=user if told_by == "name" else "same", version="1")
+        return visiting(port, user, mode=mode, client_info=hello)
+
+    async def main():
+        async with visit("ann") as ann, visit("bob") as bob:
+            calls = asyncio.gather(*(ann.call_tool("hog") for _ in range(5)))
+            while len(started) < 2:
+                await asyncio.sleep(0.01)
+            assert text(await bob.call_tool("add", {"a": 1})) == "2"
+            assert len(started) == 2
+            release.set()
+            await calls
+
+    context = user_of if told_by == "context" else None
+    server = create_server(over(add, tool(hog), max_concurrency=2), context=context)
+    with running(server.streamable_http_app()) as port:
+        asyncio.run(main())
+
+
+@eras
+def test_a_cancelled_sync_call_holds_its_slot_until_it_ends(mode):
+    events, started, cancelled = [], threading.Event(), threading.Event()
+
+    def stubborn(ctx):
+        started.set()
+        while not ctx.cancelled:
+            time.sleep(0.005)
+        cancelled.set()
+        time.sleep(0.2)
+        events.append("ended")
+
+    async def conversation(client):
+        first = asyncio.create_task(client.call_tool("stubborn"))
+        await asyncio.to_thread(started.wait, 10)
+        first.cancel()
+        await asyncio.to_thread(cancelled.wait, 10)
+        await client.call_tool("next")
+
+    following = tool(lambda ctx: events.append("next"), name="next")
+    talk(over(tool(stubborn), following, max_concurrency=1), conversation, mode=mode)
+    assert events == ["ended", "next"]
+
+
 class Bank:
     def __init__(self, answer=None, **options):
         self.paid, self.questions, self.answer = [], [], answer
@@ -333,6 +553,18 @@ def test_the_executors_own_approver_decides(mode):
     for amount in (5, 50):
         call(bank.executor, "pay", {"amount": amount}, mode=mode, elicitation_callback=bank.elicit)
     assert (bank.paid, bank.questions) == ([5], [])
+
+
+@eras
+def test_an_executor_made_for_each_request_still_gets_its_answer(mode):
+    bank = Bank(YES)
+
+    def executor_for(request):
+        return ToolExecutor(bank.executor.registry)
+
+    assert (
+        text(call(executor_for, "pay", {"amount": 5}, mode=mode, elicitation_callback=bank.elicit)) == "paid"
+    )
 
 
 def test_one_yes_runs_one_call_once():

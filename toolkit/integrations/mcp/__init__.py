@@ -1,4 +1,8 @@
-"""The Model Context Protocol, on the official SDK: serve an executor, or use a server's tools."""
+"""The Model Context Protocol, on the official SDK: serve an executor, or use a server's tools.
+
+`server` builds on `approvals`, `notifications`, `slots` and `structured`.
+`client` builds on `sessions`, `transports`, `listing`, `content` and `repeats`.
+"""
 
 from toolkit.errors import needs_extra
 

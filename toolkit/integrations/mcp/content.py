@@ -1,22 +1,35 @@
-"""From an MCP result to a tool's value. What a model cannot be sent is named in its place."""
+"""From an MCP result to a tool's value: all that is meant for the model, and each thing once."""
 
-import json
 from base64 import b64decode
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from mcp import types
 
 from toolkit.errors import ToolError
-from toolkit.messages import Image
+from toolkit.integrations.mcp.repeats import Block, is_for_model, merge
+from toolkit.messages import File, Image
+from toolkit.schema.compile import load_and_compile
+from toolkit.schema.loading import InvalidSchema
+from toolkit.schema.types import Schema
+from toolkit.schema.walk import DEFINITIONS
+
+Part = str | Image | File
+_MARKED_AS_WRAPPER = "x-fastmcp-wrap-result"
+_WRAPPER_KEYS = ("result", "content")
 
 
-def read_result(result: types.CallToolResult) -> str | Image | list[str | Image]:
-    """Return text, or a list where there are images. Raise `ToolError` for an error result."""
-    parts = [part for block in result.content for part in _parts(block)]
-    if result.structured_content is not None and not _repeats(result.structured_content, parts):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False, separators=(",", ":")))
-    if not result.is_error and any(isinstance(part, Image) for part in parts):
+def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part | list[Part]:
+    """Return text, or a list where there are attachments. Raise `ToolError` for an error result."""
+    blocks: list[Block] = result.content
+    if result.structured_content is not None:
+        data = _unwrapped(result.structured_content, output_schema)
+        blocks = merge(blocks, data, as_json=_describes_text(output_schema) and not result.is_error)
+    parts = [part for block in blocks if is_for_model(block) for part in _parts(block)]
+    if blocks and not parts:
+        parts = ["[The result is for the user alone, and is not shown to you.]"]
+    if not result.is_error and not all(isinstance(part, str) for part in parts):
         return parts if len(parts) > 1 else parts[0]
     text = "\n".join(part if isinstance(part, str) else _left_out(part.media_type) for part in parts)
     if result.is_error:
@@ -26,43 +39,76 @@ def read_result(result: types.CallToolResult) -> str | Image | list[str | Image]
     return text
 
 
-def _parts(block: types.ContentBlock) -> list[str | Image]:
+def _parts(block: Block) -> list[Part]:
     match block:
         case types.TextContent():
             return [block.text]
         case types.ImageContent() | types.AudioContent():
             return [_binary(block.data, block.mime_type)]
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return [f"[resource {resource.uri}]", resource.text]
+            return [_heading(resource.uri), resource.text]
         case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return [f"[resource {blob.uri}]", _binary(blob.blob, blob.mime_type)]
+            return [_heading(blob.uri), _binary(blob.blob, blob.mime_type, _file_name(blob.uri))]
     return [block.model_dump_json(by_alias=True, exclude_none=True, exclude={"meta", "icons"})]
 
 
-def _binary(base64: str, media_type: str | None) -> str | Image:
-    media_type = (media_type or "application/octet-stream").lower()
-    with suppress(ValueError):
-        if media_type.startswith("image/"):
-            return Image(b64decode("".join(base64.split()), validate=True), media_type)
-        if media_type.startswith("text/") or media_type.endswith(("json", "xml")):
-            return b64decode(base64).decode()
-    return _left_out(media_type)
+def _heading(uri: str) -> str:
+    return "[resource]" if uri.startswith("data:") else f"[resource {uri}]"  # such a URI holds the whole file
+
+
+def _file_name(uri: str) -> str | None:
+    path = "" if uri.startswith("data:") else uri.partition("?")[0]
+    return unquote(path).rpartition("/")[2] or None
+
+
+def _binary(base64: str, media_type: str | None, name: str | None = None) -> Part:
+    media_type = media_type.lower() if media_type and "/" in media_type else "application/octet-stream"
+    try:
+        data = b64decode("".join(base64.split()), validate=True)
+    except ValueError:
+        return _left_out(media_type)
+    if media_type.startswith("image/"):
+        return Image(data, media_type)
+    if media_type.startswith("text/") or media_type.partition(";")[0].endswith(("json", "xml")):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return File(data, media_type, name)
 
 
 def _left_out(media_type: str) -> str:
     return f"[Content of type {media_type} could not be passed on.]"
 
 
-def _repeats(data: Any, parts: list[str | Image]) -> bool:
-    """Servers send most data twice: as text too, whole or an item a block, and without a `result` wrapper."""
-    texts = [part for part in parts if isinstance(part, str)]
-    values = [_parsed(text) for text in texts]
-    said = [*texts, *values, texts, values] if texts else []
-    return any(data in (each, {"result": each}) for each in said)
+# Output schemas. Before protocol 2026-07-28, `structuredContent` had to be an object. So many servers wrap
+# their value, as in `{"result": 7}`, while their text is the bare value. `tool.returns` describes the text.
 
 
-def _parsed(text: str) -> Any:
+def _describes_text(output_schema: Any) -> bool:
+    """Say whether a result's text can be taken to be the JSON of its data."""
+    if not (output_schema and isinstance(output_schema, dict)):
+        return False
+    properties = output_schema.get("properties")
+    if output_schema.get(_MARKED_AS_WRAPPER) or not (isinstance(properties, dict) and len(properties) == 1):
+        return True
+    [(key, member)] = properties.items()
+    holds_text = isinstance(member, dict) and member.get("type") == "string"
+    return key not in _WRAPPER_KEYS and not holds_text
+
+
+def text_schema(output_schema: Any) -> Schema | None:
+    if not _describes_text(output_schema):
+        return None
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+        schema, _ = load_and_compile(output_schema)
+        if schema.get(_MARKED_AS_WRAPPER):
+            definitions = {section: schema[section] for section in DEFINITIONS if section in schema}
+            schema, _ = load_and_compile(definitions | schema["properties"]["result"])
+    except (InvalidSchema, KeyError, TypeError):
+        return None
+    return schema or None
+
+
+def _unwrapped(data: Any, output_schema: Any) -> Any:
+    """Return the part of `structuredContent` that `text_schema` describes."""
+    is_wrapper = isinstance(output_schema, dict) and output_schema.get(_MARKED_AS_WRAPPER)
+    return data["result"] if is_wrapper and isinstance(data, dict) and data.keys() == {"result"} else data

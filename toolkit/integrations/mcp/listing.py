@@ -1,22 +1,48 @@
-"""Reads a server's list of tools, so that one bad entry costs no other tool."""
+"""Reads a server's list of tools, and reads it again when it changes. One bad entry costs no other tool."""
 
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from anyio.abc import TaskGroup
 from mcp import Client, MCPError, types
+from mcp.client import NotificationFilter
 from mcp.types.methods import validate_server_result
-from mcp.types.version import LATEST_HANDSHAKE_VERSION
+from mcp.types.version import LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from toolkit.schema.types import Schema
+
 MAX_PAGES = 2000
+_PAUSE_SECONDS = 0.1  # between two attempts; it doubles with each failure
+_MAX_PAUSE_SECONDS = 10.0
+_PATIENCE_SECONDS = 1.0  # for what is good to wait for, but not needed
+
+
+class ToolEntry(NamedTuple):
+    """What we use of one entry in the list."""
+
+    name: str
+    description: str | None
+    input_schema: Schema
+    output_schema: Any
+    read_only: bool
+    idempotent: bool
+    destructive: bool
 
 
 class Listing:
+    """One reading of the list."""
+
     def __init__(self) -> None:
-        self.tools: dict[str, types.Tool] = {}
+        self.tools: dict[str, ToolEntry] = {}
         self.problems: list[str] = []
+        self._page: list[ToolEntry] = []
 
     async def read(self, client: Client) -> None:
+        """The client must have `screen` as a middleware."""
         cursors: set[str | None] = set()
         cursor = None
         while cursor not in cursors:
@@ -29,34 +55,160 @@ class Listing:
                 if error.code == types.METHOD_NOT_FOUND and not client.server_capabilities.tools:
                     return  # it has only prompts or resources
                 raise
-            for tool in page.tools:
-                if self.tools.setdefault(tool.name, tool) != tool:
-                    self.problems.append(f"The MCP tool {tool.name!r} is listed twice. The first is used.")
+            self._keep({tool.name for tool in page.tools})
             if (cursor := page.next_cursor) is None:
                 return
         self.problems.append("The MCP server's list of tools runs in a circle, so some may be missing.")
 
-    async def screen(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
-        """A middleware for the SDK, which would refuse a whole page for one entry."""
-        reply = await send(message)
-        if message.method != "tools/list" or not isinstance(reply.get("tools"), list):
-            return reply
-        return reply | {"tools": [tool for entry in reply["tools"] if (tool := self._usable(entry))]}
+    def _keep(self, accepted: set[str]) -> None:
+        for tool in self._page:
+            if tool.name not in accepted:
+                self.leave_out(tool.name, "its 'x-mcp-header' is not valid.")
+            elif self.tools.setdefault(tool.name, tool) != tool:
+                self.problems.append(f"The MCP tool {tool.name!r} is listed twice. The first is used.")
 
-    def _usable(self, entry: Any) -> dict[str, Any] | None:
-        """Keep only what we use. With `outputSchema`, the SDK would drop results that stray from it."""
-        entry = entry if isinstance(entry, dict) else {}
+    def leave_out(self, name: object, reason: object) -> None:
+        self.problems.append(f"The MCP tool {name!r} is left out: {reason}")
+
+    async def screen(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        """Take the bad entries out of a page, since the SDK would refuse the whole page for one."""
+        reply = await send(message)
+        if not isinstance(reply.get("tools"), list):
+            return reply
+        entries = [self._read_entry(entry if isinstance(entry, dict) else {}) for entry in reply["tools"]]
+        self._page = [tool for tool in entries if tool]
+        return reply | {
+            "tools": [{"name": tool.name, "inputSchema": tool.input_schema} for tool in self._page]
+        }
+
+    def _read_entry(self, entry: dict[str, Any]) -> ToolEntry | None:
         schema = entry.get("inputSchema", {})
-        tool = {key: entry.get(key) for key in ("name", "description")}
+        tool: dict[str, Any] = {key: entry.get(key) for key in ("name", "description")}
         tool["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
-        hints = entry["annotations"] if isinstance(entry.get("annotations"), dict) else {}
-        destroys = hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True
-        tool["annotations"] = {"destructiveHint": destroys}
         try:
             validate_server_result("tools/list", LATEST_HANDSHAKE_VERSION, {"tools": [tool]})
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"][2:]))
-            self.problems.append(f"The MCP tool {tool['name']!r} is left out: {place!r}: {fault['msg']}.")
+            self.leave_out(tool["name"], f"{place!r}: {fault['msg']}.")
             return None
-        return tool
+        if _object_at(entry, "execution").get("taskSupport") == "required":
+            self.leave_out(tool["name"], "it runs only as an MCP task, and tasks are not supported.")
+            return None
+        hints = _object_at(entry, "annotations")
+        return ToolEntry(
+            tool["name"],
+            tool["description"],
+            tool["inputSchema"],
+            entry.get("outputSchema"),
+            read_only=hints.get("readOnlyHint") is True,
+            idempotent=hints.get("idempotentHint") is True,
+            destructive=_is_destructive(hints),
+        )
+
+
+def _object_at(entry: dict[str, Any], key: str) -> dict[str, Any]:
+    value = entry.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _is_destructive(hints: dict[str, Any]) -> bool:
+    """`destructiveHint` is true by default. That counts only where the server says that the tool writes."""
+    read_only, destructive = hints.get("readOnlyHint"), hints.get("destructiveHint")
+    if read_only is False:
+        return destructive is not False
+    return destructive is True and read_only is not True
+
+
+class ListSubscription:
+    """Gives `on_list` the list, and gives it again whenever the server says that it has changed."""
+
+    def __init__(self, on_list: Callable[[Listing], object]) -> None:
+        self._on_list = on_list
+        self._listing = Listing()
+        self._listening = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._up_to_date = asyncio.Event()
+        self.changes = 0  # how many the server has announced
+
+    @property
+    def middleware(self) -> list[Any]:
+        """What the session's client needs."""
+        return [self._screen, NotificationFilter(self._hear)]
+
+    async def start(self, client: Client, tasks: TaskGroup) -> None:
+        """Read the list once, and start the tasks that follow its changes."""
+        tasks.start_soon(self._listen, client)
+        await _wait_briefly(self._listening)
+        await self._read(client)
+        tasks.start_soon(self._read_after_changes, client)
+
+    async def catch_up(self) -> None:
+        await _wait_briefly(self._up_to_date)
+
+    async def _screen(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        return await (
+            self._listing.screen(message, send) if message.method == "tools/list" else send(message)
+        )
+
+    def _hear(self, notification: Any) -> Any:
+        if notification.method == "notifications/tools/list_changed":
+            self._note_change()
+        return notification
+
+    def _note_change(self) -> None:
+        self.changes += 1
+        self._changed.set()
+        self._up_to_date.clear()
+
+    async def _read(self, client: Client) -> None:
+        self._changed.clear()
+        self._listing = Listing()
+        await self._listing.read(client)
+        self._on_list(self._listing)
+        if not self._changed.is_set():
+            self._up_to_date.set()
+
+    async def _read_after_changes(self, client: Client) -> None:
+        pause = _PAUSE_SECONDS
+        while await self._changed.wait():
+            try:
+                await self._read(client)
+                pause = _PAUSE_SECONDS
+            except Exception as error:
+                if pause == _PAUSE_SECONDS:
+                    message = (
+                        "An MCP server's changed list of tools cannot be read, so the last one stays: %s"
+                    )
+                    logging.getLogger("toolkit").warning(message, error)
+                self._changed.set()
+                pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+            await asyncio.sleep(pause)
+
+    async def _listen(self, client: Client) -> None:
+        """From protocol 2026-07-28 on, a server announces changes only while this request is open."""
+        tools = client.server_capabilities.tools  # None also where a pinned protocol skips the discovery
+        is_offered = client.protocol_version in MODERN_PROTOCOL_VERSIONS and (not tools or tools.list_changed)
+        pause = _PAUSE_SECONDS
+        while is_offered:
+            try:
+                async with client.listen(tools_list_changed=True) as events:
+                    if not events.honored.tools_list_changed:
+                        break
+                    self._note_change()  # one may have been missed while nobody listened
+                    self._listening.set()
+                    async for _ in events:  # `_hear` has already seen each
+                        pause = _PAUSE_SECONDS
+            except Exception as error:
+                if isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND:
+                    break
+            self._listening.set()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+        self._listening.set()
+
+
+async def _wait_briefly(event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            await event.wait()
