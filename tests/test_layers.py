@@ -11,6 +11,7 @@ LAYERS = [
     {"schema"},
     {"define"},
     {"validation"},
+    {"adapt"},
     {"tool"},
     {"providers"},
     {"similarity"},

@@ -5,6 +5,7 @@ import typing
 from toolkit import handlers
 from toolkit.base import ToolBase
 from toolkit.context import ToolContext
+from toolkit.define.adaptation import Param
 from toolkit.define.provide import Provide
 from toolkit.errors import (
     ApprovalRequired,
@@ -49,6 +50,7 @@ __all__ = [
     "InvalidApproval",
     "InvalidArguments",
     "OutcomeUnknown",
+    "Param",
     "PendingApproval",
     "Provide",
     "Tool",

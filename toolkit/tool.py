@@ -8,10 +8,13 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic_core import to_jsonable_python
 
+from toolkit.adapt import adapt_parameters, adapt_signature, argument_problems
 from toolkit.checking import refuse
 from toolkit.context import ToolContext
+from toolkit.define.adaptation import Adaptation, Param
 from toolkit.define.invoke import DictInvoker, Invoker
 from toolkit.define.parameter import ToolParameter
+from toolkit.define.provide import Provide
 from toolkit.define.signature import parse_signature
 from toolkit.define.target import location_of, read_target
 from toolkit.define.type_schema import type_schema
@@ -76,6 +79,37 @@ class Tool:
     @cached_property
     def _returns(self) -> Schema | None:
         return self.find_returns() if self.find_returns else None
+
+    @staticmethod
+    def adapt(
+        target: object,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: Mapping[str, Param | Provide] | None = None,
+        only: Iterable[str] | None = None,
+        hide: Iterable[str] = (),
+        **options: Unpack[ToolOptions],
+    ) -> "Tool":
+        """Make a tool of code or of a `Tool` that you do not own. The target is left unchanged.
+
+        Args:
+            target: Anything that `register` takes. Its options are carried over.
+            name: Takes the place of the target's name.
+            description: Takes the place of the target's description.
+            parameters: A `Param` renames, describes or narrows a parameter, and a `Provide` fills it.
+            only: The parameters to offer. The others are left to their defaults.
+            hide: The parameters to leave to their defaults.
+            options: As for `register`.
+        """
+        only = None if only is None else as_names(only)
+        adaptation = Adaptation(description, parameters or {}, only, as_names(hide))
+        given: dict[str, Any] = {**options} if name is None else {**options, "name": name}
+        if problems := argument_problems(
+            adaptation, name or getattr(target, "name", getattr(target, "__name__", ""))
+        ):
+            return _refused(ToolDefinitionError(*problems), name)
+        return make_tool(target, given, adaptation)
 
     @staticmethod
     def from_schema(
@@ -178,30 +212,46 @@ def _without_docstring(
     )
 
 
-def make_tool(source: Any, options: dict[str, Any]) -> Tool:
+def make_tool(source: Any, options: dict[str, Any], adaptation: Adaptation | None = None) -> Tool:
     """Build a tool from anything that `register` takes, or refuse it with all of its problems."""
     if isinstance(source, Tool):
-        options = {"name": source.name} | options
-        if problems := _check(options):
-            return _refused(ToolDefinitionError(*problems), options["name"])
-        return replace(source, **options)
+        return _from_tool(source, {"name": source.name} | options, adaptation)
     try:
         target = read_target(source)
     except ToolDefinitionError as error:
         return _refused(error, options.get("name", ""))
     options = _remembered(target.definition) | getattr(source, "__dict__", {}).get(_OPTIONS, {}) | options
     name = options.setdefault("name", target.definition.__name__)
-    signature = parse_signature(target, name)
-    if problems := _check(options) + signature.problems:
+    has_rule = callable(options.get("requires_approval"))  # which may read a parameter that is now hidden
+    signature = parse_signature(target, name, adaptation, lists_hidden=has_rule)
+    description, invoker, problems = signature.description, signature.invoker, signature.problems
+    validator: ArgumentValidator
+    if adaptation:
+        description = adaptation.description or description
+        validator, invoker, more = adapt_signature(signature.parameters, invoker, adaptation, name)
+        problems += more
+    else:
+        validator = TypedValidator(signature.parameters)
+    if problems := _check(options) + problems:
         return _refused(ToolDefinitionError(*problems, location=location_of(target.definition)), name, source)
     return Tool(
-        description=signature.description,
-        validator=TypedValidator(signature.parameters),
-        invoker=signature.invoker,
+        description=description,
+        validator=validator,
+        invoker=invoker,
         source=source,
         find_returns=signature.returns,
         **options,
     )
+
+
+def _from_tool(tool: Tool, changes: dict[str, Any], adaptation: Adaptation | None) -> Tool:
+    name, problems = changes["name"], _check(changes)
+    if adaptation:
+        validator, invoker, more = adapt_parameters(tool.validator, tool.invoker, adaptation, name)
+        description = adaptation.description or tool.description
+        changes |= {"description": description, "validator": validator, "invoker": invoker}
+        problems += more
+    return _refused(ToolDefinitionError(*problems), name) if problems else replace(tool, **changes)
 
 
 def _refused(error: ToolDefinitionError, name: object, source: object = None) -> Tool:

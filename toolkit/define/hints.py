@@ -48,17 +48,22 @@ def parameters_of(function: Any) -> list[inspect.Parameter]:
     return parameters if parameters[0].kind is inspect.Parameter.VAR_POSITIONAL else parameters[1:]
 
 
-def is_context(hint: Any) -> bool:
-    """Say whether a hint is `ToolContext`: bare, with its data's type, annotated, optional or by an alias."""
+def outer_parts(hint: Any) -> list[Any]:
+    """List what a hint says of its whole value: classes and metadata, also behind `| None` or an alias."""
     if isinstance(hint, type):
-        return hint is ToolContext
+        return [hint]
     origin = get_origin(hint)
     if origin in (Annotated, Union, UnionType):
-        return any(map(is_context, get_args(hint)))
+        return [part for each in get_args(hint) for part in outer_parts(each)]
     try:
-        return origin is ToolContext or (hasattr(hint, "__value__") and is_context(hint.__value__))
+        return outer_parts(hint.__value__) if hasattr(hint, "__value__") else [origin or hint]
     except (NameError, RecursionError):  # a broken alias, which pydantic will name
-        return False
+        return []
+
+
+def is_context(hint: Any) -> bool:
+    """Say whether a hint is `ToolContext`: bare, with its data's type, annotated, optional or by an alias."""
+    return any(part is ToolContext for part in outer_parts(hint))
 
 
 def map_types(hint: Any, replace: Callable[[Any], Any]) -> Any:

@@ -1,23 +1,27 @@
 """One parameter that the model fills: its type, its name in JSON and its default."""
 
 import sys
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import fields
+from enum import Enum
 from inspect import Parameter
 from types import MappingProxyType, NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, Union, get_args, get_origin
 
-from pydantic_core import SchemaValidator, ValidationError, core_schema
+from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
 
 from toolkit.define.docstring import join_descriptions
-from toolkit.define.hints import UnsupportedType, annotated
+from toolkit.define.hints import UnsupportedType, annotated, outer_parts
 from toolkit.define.type_schema import TypeSchema, type_schema
-from toolkit.schema.types import SCALARS
+from toolkit.schema.choices import Choices
+from toolkit.schema.types import SCALARS, Schema
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-_INJECTORS = ("fastapi.", "fastmcp.", "uncalled_for.", "docket.")  # FastMCP borrows from the last two
+UNUSABLE = (SchemaError, TypeError, ValueError, KeyError)  # what a type that JSON cannot carry raises
+LEFT_TO_FUNCTION: dict[str, Any] = {"default": None}  # for a hidden parameter that is not passed at all
 _KEPT_SETTINGS = ("discriminator", "examples", "json_schema_extra")
 
 
@@ -28,20 +32,24 @@ class ToolParameter(NamedTuple):
     type: TypeSchema
     default: dict[str, Any]  # the settings of pydantic's `default` schema; empty where it is required
     description: str
+    choices: list[Any] | None = None  # from `Tool.adapt`, as JSON
 
-
-class UsesDepends(Exception):
-    """The `Depends` of FastAPI or FastMCP. Taken for a default, it would let the model set the value."""
+    def schema(self, own: TypeSchema | None = None) -> Schema:
+        """Give the schema of its type, or of another reading of that, with its choices."""
+        own = own or self.type
+        if self.choices is None:
+            return own.schema
+        return Choices(self.choices).narrow(own.schema, own.resolver()) or own.schema
 
 
 def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolParameter:
-    """Raise `UnsupportedType`, `UsesDepends` or one of pydantic's errors where the hint cannot be offered."""
+    """Raise one of `UNUSABLE` where the hint cannot be offered."""
     key: Any = parameter.name
     written = parameter.default
     default: dict[str, Any] = {}
     validates = False
     if written is not Parameter.empty and written is not ...:
-        if type(written) not in SCALARS and (is_field(written) or _is_depends(written)):
+        if type(written) not in SCALARS and is_field(written):
             hint = annotated(hint, [written])
         else:
             default = _fresh(written)
@@ -66,6 +74,39 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
     return ToolParameter(parameter.name, key, hint, schema, default, description)
 
 
+def read_unoffered(parameter: Parameter, hint: Any, *, lists_default: bool) -> ToolParameter:
+    """Read a parameter that the model does not give, and whose type therefore need not be JSON's.
+
+    Its default is left to the function. It is passed where the function would not get it otherwise, or where
+    `lists_default` asks for it to be among the arguments and it is a plain value.
+    """
+    name, written = parameter.name, parameter.default
+    default: dict[str, Any] = {}
+    for settings in filter(is_field, [*outer_parts(hint), written]):
+        default = _default(settings) or default
+        if settings.validate_default:
+            with suppress(NameError, *UNUSABLE):
+                return read_parameter(parameter, hint, "")
+    if written is not Parameter.empty and written is not ... and not is_field(written):
+        is_listed = lists_default and (type(written) in SCALARS or isinstance(written, Enum))
+        default = (
+            {"default": written}
+            if is_listed or parameter.kind is Parameter.POSITIONAL_ONLY
+            else LEFT_TO_FUNCTION
+        )
+    return ToolParameter(name, name, Any, type_schema(Any), default, "")
+
+
+def with_hint(parameter: ToolParameter, hint: Any) -> ToolParameter:
+    read = read_parameter(Parameter("value", Parameter.KEYWORD_ONLY), hint, "")
+    return parameter._replace(hint=read.hint, type=read.type)
+
+
+def default_of(parameter: ToolParameter) -> Any:
+    default = parameter.default
+    return default["default_factory"]() if "default_factory" in default else default["default"]
+
+
 def is_any(schema: TypeSchema) -> bool:
     core: Any = schema.core
     while core["type"] == "nullable":
@@ -80,13 +121,6 @@ def is_field(value: object) -> TypeGuard["FieldInfo"]:
     return isinstance(value, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
 
 
-def _is_depends(value: object) -> bool:
-    return any(
-        base.__name__ in ("Depends", "_Depends") and base.__module__.startswith(_INJECTORS)
-        for base in type(value).__mro__
-    )
-
-
 def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
     """Keep only each `Field`'s constraints in the hint, so that equal hints share a cache entry."""
     hint, *metadata = get_args(hint)
@@ -98,8 +132,6 @@ def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
                 import pydantic
 
                 constraints.append(pydantic.Field(**kept))
-        elif _is_depends(each):
-            raise UsesDepends
         else:
             constraints.append(each)
     settings = [each for each in metadata if is_field(each)]

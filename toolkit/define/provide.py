@@ -4,8 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from inspect import Parameter
-from types import UnionType
-from typing import Annotated, Any, NoReturn, Union, get_args, get_origin
+from typing import Any, NoReturn
 
 from toolkit.context import ToolContext
 from toolkit.define.hints import UnsupportedType, signature_of
@@ -116,20 +115,6 @@ def provider_problems(providers: Mapping[str, Provide], tool: str, *, is_async: 
             hint = "A source runs where its tool runs. Make the tool async, or the source sync."
             problems.append(Problem(f"{start} is async, but the tool is not.", hint))
     return problems
-
-
-def provider_in(hint: Any) -> Provide | None:
-    """Find the `Provide` of a hint, also behind `| None` or an alias. The outermost one counts."""
-    if isinstance(hint, type):
-        return None
-    if isinstance(hint, Provide):
-        return hint
-    if get_origin(hint) in (Annotated, Union, UnionType):
-        return next(filter(None, map(provider_in, reversed(get_args(hint)))), None)
-    try:
-        return provider_in(hint.__value__) if hasattr(hint, "__value__") else None
-    except (NameError, RecursionError):  # a broken alias, which pydantic will name
-        return None
 
 
 def _wanted_parameters(source: Callable[..., Any]) -> list[Parameter]:

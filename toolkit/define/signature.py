@@ -5,22 +5,33 @@ import sys
 from collections.abc import Callable
 from functools import cached_property, partial
 from inspect import Parameter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from pydantic_core import SchemaError
 
 from toolkit.base import ToolBase
+from toolkit.context import ToolContext
+from toolkit.define.adaptation import UNCHANGED, Adaptation, Param, Suggestion
 from toolkit.define.docstring import Docstring, clean_prose, own_docstring, read_docstring
-from toolkit.define.hints import Namespace, is_context, parameters_of, signature_of
+from toolkit.define.frameworks import framework_marker
+from toolkit.define.hints import Namespace, outer_parts, parameters_of, signature_of
 from toolkit.define.invoke import Invoker, KeywordInvoker, is_async
-from toolkit.define.parameter import ToolParameter, UsesDepends, is_any, read_parameter
-from toolkit.define.provide import Provide, ProvidingInvoker, provider_in, provider_problems
+from toolkit.define.parameter import (
+    LEFT_TO_FUNCTION,
+    UNUSABLE,
+    ToolParameter,
+    is_any,
+    read_parameter,
+    read_unoffered,
+)
+from toolkit.define.provide import Provide, ProvidingInvoker, provider_problems
 from toolkit.define.returns import return_schema
 from toolkit.define.target import Target
 from toolkit.errors import Problem
-from toolkit.schema.types import Schema
+from toolkit.schema.types import SCALARS, Schema
 
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
+_PLAIN_DEFAULTS = SCALARS | {type}  # `Parameter.empty` is a class
 _DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
 _JSON_TYPES = (
     "Use a type that pydantic reads from JSON. Pass anything else with Provide, or through __init__."
@@ -37,8 +48,11 @@ class Signature(NamedTuple):
     problems: list[Problem]
 
 
-def parse_signature(target: Target, name: str) -> Signature:
-    reader = _Reader(target, name)
+def parse_signature(
+    target: Target, name: str, adaptation: Adaptation | None = None, *, lists_hidden: bool = False
+) -> Signature:
+    """With an adaptation, `parameters` also has those that it hides or provides, for their defaults."""
+    reader = _Reader(target, name, adaptation, lists_hidden)
     reader.read()
     invoker: Invoker = KeywordInvoker(
         target.call,
@@ -59,7 +73,7 @@ def _returns(target: Target) -> Schema | None:
 
 
 class _Reader:
-    def __init__(self, target: Target, name: str) -> None:
+    def __init__(self, target: Target, name: str, adaptation: Adaptation | None, lists_hidden: bool) -> None:
         self.description = ""
         self.parameters: list[ToolParameter] = []
         self.contexts: list[str] = []  # the parameters that take the context
@@ -68,13 +82,16 @@ class _Reader:
         self.problems: list[Problem] = []
         self._target = target
         self._name = name
+        self._adaptation = adaptation
+        self._lists_hidden = lists_hidden  # whether the arguments hold the hidden parameters' defaults
+        self._needs_prose = not (adaptation and adaptation.description)
         self._summary = ""  # what the class's docstring adds to the description
         self._names: set[str] = set()  # of all the function's parameters
         self._entries: dict[str, str] = {}  # in the function's docstring
 
     def read(self) -> None:
         target = self._target
-        if sys.flags.optimize >= 2 and not target.definition.__doc__:
+        if sys.flags.optimize >= 2 and not target.definition.__doc__ and self._needs_prose:
             self._refuse("has no docstring: python -OO has stripped the docstrings", "Run without -OO.")
             return
         if target.tool_class:
@@ -83,12 +100,19 @@ class _Reader:
             self._read_function()
         else:
             self._refuse("has no 'run' method", "Write 'def run(self, ...)' in the class.")
+        if self.problems:
+            self._suggest_adapting()
+
+    @cached_property
+    def _suggestion(self) -> Suggestion:
+        return Suggestion()
 
     def _read_class(self, cls: type) -> None:
         if not issubclass(cls, ToolBase):
             self._refuse("is not a subclass of 'ToolBase'", f"Write 'class {cls.__name__}(ToolBase):'.")
         self._summary = clean_prose(own_docstring(cls))
-        if not self._summary:
+        if not self._summary and self._needs_prose:
+            self._suggestion.needs_description = True
             self._refuse("has no docstring of its own", "Say what the tool does in the class's docstring.")
 
     def _read_function(self) -> None:
@@ -108,20 +132,21 @@ class _Reader:
         text = self._docstring(inherit=bool(parameters))
         docstring = read_docstring(text, self._names, self._name, target.function)
         self._entries = docstring.entries
-        self.problems += docstring.problems
-        if not (docstring.prose or target.tool_class):
+        self._note_problems(docstring)
+        if not (docstring.prose or target.tool_class) and self._needs_prose:
+            self._suggestion.needs_description = True
             self._refuse("has no description", "Start the docstring with what the tool does.")
 
         for parameter in parameters:
             self._read_parameter(parameter, namespace)
         self.description = "\n\n".join(filter(None, (self._summary, docstring.prose)))
-        if len({each.key for each in self.parameters}) < len(self.parameters):
+        if not self._adaptation and len({each.key for each in self.parameters}) < len(self.parameters):
             self._refuse("has an alias that is also another parameter's name", "Give each its own name.")
         self.positional = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
         if _dispatches(target.function) and parameters[:1] == declared[:1]:
             self.positional = self.positional or [each.name for each in parameters[:1]]
         if hasattr(target.function, "__wrapped__") and not self.problems:
-            self._check_wrapper(declared)
+            self._check_wrapper([each for each in declared if self._is_passed(each)])
 
     def _docstring(self, *, inherit: bool) -> str | None:
         """An override of `run` that has no docstring keeps that of the method it overrides."""
@@ -130,6 +155,11 @@ class _Reader:
             runs = (vars(cls)["run"] for cls in self._target.tool_class.__mro__ if "run" in vars(cls))
             return next((run.__doc__ for run in runs if run.__doc__), None)
         return text
+
+    def _note_problems(self, docstring: Docstring) -> None:
+        """Whoever adapts a function cannot mend its docstring. What is unclear there stays in the prose."""
+        if not self._adaptation:
+            self.problems += docstring.problems
 
     def _description_of(self, name: str) -> str:
         return self._entries.get(name) or self._class_entries.get(name, "")
@@ -146,7 +176,7 @@ class _Reader:
             entries = docstring.entries | entries
             if cls is tool_class:
                 self._summary = docstring.prose
-                self.problems += docstring.problems
+                self._note_problems(docstring)
             if "run" in vars(cls) and vars(cls)["run"].__doc__:
                 break  # the bases describe another `run`
         return entries
@@ -172,51 +202,106 @@ class _Reader:
     def _read_parameter(self, parameter: Parameter, namespace: Namespace) -> None:
         name = parameter.name
         if stars := _STARS.get(parameter.kind):
-            advice = "List each parameter. A decorator needs functools.wraps to show the signature."
-            return self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
-        if isinstance(parameter.default, Provide):
-            self.providers[name] = parameter.default
+            if not self._adaptation:
+                advice = "List each parameter. A decorator needs functools.wraps to show the signature."
+                self._refuse_parameter(stars + name, "is variadic, which a schema cannot show", advice)
+                self._suggestion.is_worth_showing = True
             return
-        if parameter.annotation is parameter.empty:
+        try:
+            hint, unresolved = namespace.resolve(parameter.annotation), None
+        except Exception as error:  # a hint is any expression
+            hint, unresolved = Any, error
+        # Most parameters are of this kind, and hold no context or marker.
+        is_plain = type(hint) is type and hint in SCALARS and type(parameter.default) in _PLAIN_DEFAULTS
+        parts = [] if is_plain else [*outer_parts(hint), parameter.default]
+        change = self._adaptation.change_of(name) if self._adaptation else UNCHANGED
+
+        if isinstance(change, Provide):
+            return self._leave_out(parameter, Any)
+        if parts and self._is_ours_to_fill(name, parts):
+            return
+        if change is None:
+            return self._leave_out(parameter, hint)
+        if change.type is not None:
+            hint, unresolved, parts = change.type, None, [parameter.default]
+
+        count = len(self.parameters)
+        if parts and (marker := framework_marker(parts)):
+            self._refuse_marker(parameter, marker)
+        else:
+            self._offer(parameter, hint, unresolved, change)
+        if self._adaptation and len(self.parameters) == count:
+            self._leave_out(parameter, Any)  # it is refused, but must not be reported as unknown too
+
+    def _is_ours_to_fill(self, name: str, parts: list[Any]) -> bool:
+        if providers := [part for part in parts if isinstance(part, Provide)]:
+            self.providers[name] = providers[-1]  # the outermost
+        elif any(part is ToolContext for part in parts):
+            self.contexts.append(name)
+        else:
+            return False
+        return True
+
+    def _leave_out(self, parameter: Parameter, hint: Any) -> None:
+        if not _has_own_default(parameter):
+            parameter = parameter.replace(default=parameter.empty)
+        self.parameters.append(read_unoffered(parameter, hint, lists_default=self._lists_hidden))
+
+    def _offer(self, parameter: Parameter, hint: Any, unresolved: Exception | None, change: Param) -> None:
+        name = parameter.name
+        description = change.description or self._description_of(name)
+        if hint is parameter.empty:
             self._refuse_parameter(name, "has no type hint", f"Write '{name}: str', or whichever type it is.")
-        elif (hint := self._resolve(parameter, namespace)) is not None:
-            if provider := provider_in(hint):
-                self.providers[name] = provider
-                return
-            if is_context(hint):
-                return self.contexts.append(name)
-            self._offer(parameter, hint, self._description_of(name))
-        if not self._description_of(name):
+            self._suggestion.give_type(parameter)
+        elif unresolved:
+            self._refuse_unresolved(parameter, unresolved)
+        elif offered := self._read_hint(parameter, hint, description):
+            self.parameters.append(offered)
+            if self._adaptation:
+                description = offered.description  # a Field's counts
+        if not description:
             advice = f"Under 'Args:' in the docstring, add '{name}: What it is for.'"
             self._refuse_parameter(name, "is missing a description in the docstring", advice)
+            self._suggestion.describe(parameter)
 
-    def _resolve(self, parameter: Parameter, namespace: Namespace) -> Any:
-        try:
-            return namespace.resolve(parameter.annotation)
-        except Exception as error:  # a hint is any expression
-            self._refuse_unresolved(parameter.name, error)
-            return None
-
-    def _offer(self, parameter: Parameter, hint: Any, description: str) -> None:
+    def _read_hint(self, parameter: Parameter, hint: Any, description: str) -> ToolParameter | None:
         try:
             offered = read_parameter(parameter, hint, description)
-        except UsesDepends:
-            advice = "Write Annotated[..., Provide(source)] in its place."
-            self._refuse_parameter(
-                parameter.name, "uses 'Depends', which only its own framework fills", advice
-            )
         except NameError as error:
-            self._refuse_unresolved(parameter.name, error)
-        except (SchemaError, TypeError, ValueError, KeyError) as error:
+            self._refuse_unresolved(parameter, error)
+        except UNUSABLE as error:
             reason = _first_line(error).partition(" Set `arbitrary_types_allowed")[0].rstrip(".")
-            self._refuse_parameter(
-                parameter.name, f"has a type that JSON cannot carry: {reason}", _JSON_TYPES
-            )
+            own = inspect.formatannotation(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
+            fault = f"has a type that JSON cannot carry ({own}): {reason}"
+            self._refuse_parameter(parameter.name, fault, _JSON_TYPES)
+            self._suggestion.leave_out(parameter.name, has_default=_has_own_default(parameter))
         else:
-            if not is_any(offered.type):
-                return self.parameters.append(offered)
+            if self._adaptation or not is_any(offered.type):
+                return offered
             advice = "Name the type. For any JSON at all, use pydantic.JsonValue."
             self._refuse_parameter(parameter.name, "is typed 'Any', which tells the model nothing", advice)
+            self._suggestion.is_worth_showing = True
+        return None
+
+    def _refuse_marker(self, parameter: Parameter, marker: str) -> None:
+        fault = f"uses '{marker}', which only its own framework fills"
+        self._refuse_parameter(parameter.name, fault, "Write Annotated[..., Provide(source)] in its place.")
+        self._suggestion.leave_out(parameter.name, has_default=_has_own_default(parameter))
+
+    def _suggest_adapting(self) -> None:
+        """Show the `Tool.adapt` call that would do. Within one, advice to edit the code is of no use."""
+        arguments = self._suggestion.arguments()
+        if self._adaptation and arguments:
+            advice = f"Add to the Tool.adapt call: {', '.join(arguments)}"
+            self.problems = [problem._replace(hint=advice) for problem in self.problems]
+        elif self._suggestion.is_worth_showing:
+            call = f"Tool.adapt({', '.join([self._target.definition.__name__, *arguments])})"
+            last = self.problems.pop()
+            self.problems.append(last._replace(hint=f"{last.hint} If the code is not yours, register {call}"))
+
+    def _is_passed(self, parameter: Parameter) -> bool:
+        left = [each.name for each in self.parameters if each.default is LEFT_TO_FUNCTION]
+        return parameter.kind not in _STARS and parameter.name not in left
 
     def _check_wrapper(self, parameters: list[Parameter]) -> None:
         """`functools.wraps` shows the inner signature, but it is the wrapper that gets the arguments."""
@@ -237,10 +322,15 @@ class _Reader:
     def _refuse_parameter(self, name: str, fault: str, hint: str) -> None:
         self.problems.append(Problem(f"Parameter '{name}' in tool '{self._name}' {fault}.", hint))
 
-    def _refuse_unresolved(self, name: str, error: Exception) -> None:
-        self._refuse_parameter(
-            name, f"has a type hint that cannot be resolved: {_first_line(error)}", _DEFINE_IT
-        )
+    def _refuse_unresolved(self, parameter: Parameter, error: Exception) -> None:
+        fault = f"has a type hint that cannot be resolved: {_first_line(error)}"
+        self._refuse_parameter(parameter.name, fault, _DEFINE_IT)
+        self._suggestion.leave_out(parameter.name, has_default=_has_own_default(parameter))
+
+
+def _has_own_default(parameter: Parameter) -> bool:
+    """A default such as `Depends(...)` is only a request to a framework."""
+    return parameter.default is not parameter.empty and not framework_marker([parameter.default])
 
 
 def _dispatches(function: Any) -> bool:

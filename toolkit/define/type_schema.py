@@ -6,6 +6,7 @@ JSON's own types are composed here, so that tools which use no other never impor
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, JSON_TYPES, SCALARS, Schema, choices_in, or_null
 
 _CACHE_SIZE = 2048
@@ -42,6 +43,10 @@ class TypeSchema(NamedTuple):
     core_definitions: tuple[Any, ...] = ()
     definitions: tuple[tuple[str, Schema], ...] = ()  # of recursive types, for `$defs`
     key_types: tuple[tuple[Schema, Any], ...] = ()  # see `GeneratedSchema`
+
+    def resolver(self) -> RefResolver:
+        """Give what follows the `$ref`s of its schema."""
+        return RefResolver({"$defs": dict(self.definitions)} if self.definitions else {})
 
 
 _cache: dict[object, TypeSchema] = {}

@@ -1,13 +1,24 @@
 """Renames, changes and removes the properties of an object's schema, wherever the schema speaks of them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
-from toolkit.schema.walk import BY_NAME, DEFINITIONS, FOR_ITSELF, FOR_OTHER_KEYS, subschemas
+from toolkit.schema.walk import (
+    BY_NAME,
+    DEFINITIONS,
+    FOR_ITSELF,
+    FOR_OTHER_KEYS,
+    UNIONS,
+    names_in,
+    subschemas,
+    under,
+)
 
+_ABOUT_ALL_KEYS = ("propertyNames", "minProperties", "maxProperties", "discriminator", "default", "examples")
+_CONDITIONAL = ("if", "then", "else")
 _SECTIONS = tuple(f"#/{section}/" for section in DEFINITIONS)
 
 
@@ -25,13 +36,33 @@ def edit_properties(
         resolver: Holds the schema.
         rename: Each property's new name, or None to remove it.
         change: Gives a property's new schema from its old one.
-        given: The removed properties that are filled in later, and so are no longer required.
-        close: Whether to drop the keywords that allow unlisted keys.
+        given: The removed properties that are filled in later, and so are no longer required. A condition
+            that depends on one is dropped, so the whole value must still be checked against the original.
+        close: Whether to drop the keywords that allow unlisted keys, or speak of all the keys.
     """
     resolver = _with_stable_refs(resolver)
 
     def new_names(names: list[str]) -> list[str]:
-        return [rename.get(name) or name for name in names if name not in given]
+        return [rename.get(name) or name for name in names if rename.get(name, name) is not None]
+
+    def is_absent(name: str) -> bool:
+        return rename.get(name, name) is None and name not in given
+
+    def depends_on_given(parts: Iterable[Schema]) -> bool:
+        return any(
+            any(name in given for name in names_in([part])) or depends_on_given(resolver.beside(part))
+            for part in parts
+        )
+
+    def without_unknown_conditions(part: Schema) -> Schema:
+        part = dict(part)
+        if depends_on_given(under(part, ["not"])):
+            del part["not"]
+        if depends_on_given(under(part, ["if"])):
+            part = {keyword: value for keyword, value in part.items() if keyword not in _CONDITIONAL}
+        if depends_on_given(under(part, ["oneOf"])):  # the branches may differ only in what is given
+            part.setdefault("anyOf", part.pop("oneOf"))
+        return part
 
     def by_new_name(members: dict[str, Any], edit: Callable[[str, Any], Any]) -> dict[str, Any]:
         kept = [name for name in members if rename.get(name, name) is not None]
@@ -43,8 +74,10 @@ def edit_properties(
     def edit_part(part: Any) -> Any:
         if not isinstance(part, dict):
             return [edit_part(each) for each in part] if isinstance(part, list) else part
+        if any(map(is_absent, part.get("required", ()))):
+            return False
         edited: Schema = {}
-        for keyword, value in part.items():
+        for keyword, value in (without_unknown_conditions(part) if given else part).items():
             if keyword == "properties":
                 edited[keyword] = by_new_name(value, edit_member)
             elif keyword == "required":
@@ -53,9 +86,11 @@ def edit_properties(
                 edited[keyword] = by_new_name(value, lambda _, others: new_names(others))
             elif keyword in FOR_ITSELF and keyword in BY_NAME:
                 edited[keyword] = by_new_name(value, lambda _, schema: edit_part(schema))
+            elif keyword in UNIONS:
+                edited[keyword] = [each for each in edit_part(value) if each is not False] or [False]
             elif keyword in FOR_ITSELF:
                 edited[keyword] = edit_part(value)
-            elif not (close and keyword in FOR_OTHER_KEYS and value is not False):
+            elif not close or value is False or keyword not in (*FOR_OTHER_KEYS, *_ABOUT_ALL_KEYS):
                 edited[keyword] = value
         if "$ref" in edited and (target := resolver.target(part)) is not None:
             del edited["$ref"]  # others may refer to the target, so it is copied in
@@ -65,6 +100,27 @@ def edit_properties(
 
     schema: Schema = edit_part(resolver.root)
     return schema
+
+
+def without_unused_definitions(root: Schema) -> Schema:
+    """Drop the definitions that nothing refers to any more."""
+    if root.keys().isdisjoint(DEFINITIONS):
+        return root
+    resolver = RefResolver(root)
+    paths = {id(part): path for path, part in resolver.parts}
+    pruned = {keyword: value for keyword, value in root.items() if keyword not in DEFINITIONS}
+    waiting = [dict(pruned)]
+    for schema in waiting:
+        for part in subschemas(schema):
+            if "$dynamicRef" in part or ("$ref" in part and id(resolver.target(part)) not in paths):
+                return root  # where it leads is not known
+            path = paths[id(resolver.target(part))] if "$ref" in part else ()
+            if len(path) > 1 and path[0] in DEFINITIONS:
+                section, name = str(path[0]), path[1]
+                if name not in pruned.setdefault(section, {}):
+                    pruned[section][name] = root[section][name]
+                    waiting.append(root[section][name])
+    return pruned
 
 
 def _with_stable_refs(resolver: RefResolver) -> RefResolver:

@@ -1,8 +1,8 @@
 """Validates the arguments of a tool whose JSON Schema was written elsewhere, with jsonschema-rs."""
 
 import json
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -53,9 +53,17 @@ class JsonSchemaValidator(ArgumentValidator):
         self.schema["type"] = "object"
         resolver = RefResolver(self.schema)  # not kept, since most tools of a large catalog get no call
         self._compiled = compile_schema(validator_for, resolver)
-        self._is_remote = is_remote
+        self.is_remote = is_remote
         self._has_integers = any("integer" in str(part.get("type")) for _, part in resolver.parts)
         self._has_defaults = any("default" in part for _, part in resolver.parts)
+
+    @property
+    def make_another(self) -> Callable[[Schema], "JsonSchemaValidator"]:
+        """Makes a validator of another schema, with the same settings."""
+        return partial(JsonSchemaValidator, is_remote=self.is_remote, null_clears=self.null_clears)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.make_another, (self.schema,)  # what is compiled does not pickle
 
     def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         if self._has_integers and finder(_LONG_WHOLE)(text):
@@ -89,7 +97,7 @@ class JsonSchemaValidator(ArgumentValidator):
             return None
         if any(self._unlisted_keys.find(arguments)) or not self.aliased.keys().isdisjoint(arguments):
             return None
-        if self._is_remote:
+        if self.is_remote:
             return dict(json.loads(text, parse_float=exact_number))
         if self._has_defaults:
             fill_defaults(self.resolver, arguments, self._compiled.is_valid)

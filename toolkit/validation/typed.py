@@ -1,11 +1,11 @@
 """Validates the arguments of a typed function: its parameters' types, joined into one pydantic validator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from opcode import opmap
 from traceback import walk_tb
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import (
     PydanticSerializationError,
@@ -18,7 +18,7 @@ from pydantic_core import (
 )
 
 from toolkit.define.parameter import ToolParameter
-from toolkit.define.type_schema import type_schema
+from toolkit.define.type_schema import ANY_TEXT, type_schema
 from toolkit.schema.defaults import can_show
 from toolkit.schema.types import SCALARS, Path, Schema, null_left_unsaid
 from toolkit.validation.messages import broken_rule
@@ -43,8 +43,9 @@ class TypedValidator(ArgumentValidator):
     _validate: _Validate | None = None
     _needs_recheck: Callable[[str], bool] | None = None
 
-    def __init__(self, parameters: list[ToolParameter]) -> None:
+    def __init__(self, parameters: list[ToolParameter], hidden: Sequence[ToolParameter] = ()) -> None:
         self.parameters = parameters
+        self.hidden = hidden  # these always get their defaults
         properties: dict[str, Schema] = {}
         definitions: dict[str, Schema] = {}
         for position, parameter in enumerate(parameters, 1):
@@ -52,7 +53,7 @@ class TypedValidator(ArgumentValidator):
             if definitions and any(definitions.get(name, it) != it for name, it in own.definitions):
                 own = type_schema(parameter.hint, f"_{position}")  # another class of the same name came first
             definitions.update(own.definitions)
-            properties[parameter.key] = _property(parameter, own.schema)
+            properties[parameter.key] = _property(parameter, parameter.schema(own))
         self.schema = {
             "type": "object",
             "properties": properties,
@@ -87,7 +88,8 @@ class TypedValidator(ArgumentValidator):
             return _argument_errors(error.errors(include_url=False, include_input=False), text)
 
     def validate_converted(self, text: str) -> dict[str, Any] | None:
-        if not self._features.isdisjoint(_CONVERTERS):
+        # A value that is converted has not been held to the choices.
+        if not (self._features.isdisjoint(_CONVERTERS) or self._has_choices):
             with suppress(Exception):
                 return self._read(text, strict=True)
         return None
@@ -111,7 +113,11 @@ class TypedValidator(ArgumentValidator):
         types = [parameter.type for parameter in self.parameters]
         self._features = frozenset[str]().union(*(each.features for each in types))
         self.tries_every_branch = "untagged-classes" in self._features
-        if patterns := frozenset[str]().union(*(each.recheck for each in types)):
+        self._has_choices = any(parameter.choices for parameter in self.parameters)
+        patterns = frozenset[str]().union(*(each.recheck for each in types))
+        if self._has_choices:
+            patterns = frozenset([ANY_TEXT])  # only the schema has them, and only the repair pass reads that
+        if patterns:
             self._needs_recheck = finder("|".join(sorted(patterns)))
         shared = [*{core["ref"]: core for each in types for core in each.core_definitions}.values()]
         self._key_validators = [
@@ -119,7 +125,8 @@ class TypedValidator(ArgumentValidator):
             for each in types
             for names, core in each.key_types
         ]
-        cores = {parameter.name: _core_field(parameter) for parameter in self.parameters}
+        cores = {parameter.name: _hidden_field(parameter) for parameter in self.hidden}
+        cores = {parameter.name: _core_field(parameter) for parameter in self.parameters} | cores
         joined = core_schema.model_fields_schema(cores, extra_behavior="forbid")
         validator = SchemaValidator(core_schema.definitions_schema(joined, shared), {"cache_strings": "keys"})
         self._validate = validator.validate_json
@@ -152,6 +159,16 @@ def _core_field(parameter: ToolParameter) -> core_schema.ModelField:
     return core_schema.model_field(
         core, validation_alias=None if parameter.key == parameter.name else parameter.key
     )
+
+
+def _hidden_field(parameter: ToolParameter) -> core_schema.ModelField:
+    """Make a field that takes no value. Its key is an odd one, since another parameter may take its name."""
+    nothing = parameter.type._replace(core=core_schema.no_info_plain_validator_function(_refuse_value))
+    return _core_field(parameter._replace(key=f"\0{parameter.name}", type=nothing))
+
+
+def _refuse_value(value: object) -> NoReturn:
+    raise ValueError("unknown name")
 
 
 def _with_lists(value: Any) -> Any:

@@ -1,0 +1,157 @@
+"""Adapts a tool from JSON Schema, MCP or OpenAPI, by editing its schema."""
+
+from functools import partial
+from typing import Any
+
+from toolkit.adapt.plan import Adapted, Plan
+from toolkit.define.adaptation import Adaptation
+from toolkit.define.invoke import Invoker
+from toolkit.define.provide import Provide, ProvidingInvoker
+from toolkit.errors import Problem
+from toolkit.schema.choices import Choices
+from toolkit.schema.edit import edit_properties, without_unused_definitions
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema, any_of
+from toolkit.schema.walk import subschemas
+from toolkit.validation.adapted import AdaptedValidator, CheckingInvoker
+from toolkit.validation.json_schema import JsonSchemaValidator
+from toolkit.validation.validator import ArgumentValidator
+
+
+def adapt_schema(
+    validator: ArgumentValidator, invoker: Invoker, adaptation: Adaptation, tool: str
+) -> Adapted:
+
+    keys = validator.resolver.property_names(validator.schema)
+    if isinstance(validator, AdaptedValidator):
+        original, own_names, defaults = validator.original, validator.own_names, validator.defaults
+    elif isinstance(validator, JsonSchemaValidator):
+        original, own_names, defaults = validator, {key: key for key in keys}, {}
+    else:
+        return validator, invoker, [Problem(f"The parameters of tool '{tool}' cannot be changed.")]
+    plan = Plan(adaptation, {name: name for name in own_names.values()} | own_names, invoker, tool)
+
+    edit = _SchemaEdit(validator.resolver, plan, is_closed=adaptation.only is not None)
+    for key, name in own_names.items():
+        edit.add(key, name)
+    plan.check_keys([key for key in edit.rename.values() if key is not None])
+    if plan.problems:
+        return validator, invoker, plan.problems
+
+    offered = {key: own_names[old] for old, key in edit.rename.items() if key is not None}
+    defaults = defaults if original.is_remote else defaults | edit.hidden_defaults
+    adapted = AdaptedValidator(original, edit.schema(), offered, defaults)
+    providers = plan.providers
+    if isinstance(invoker, ProvidingInvoker):
+        providers = {**invoker.providers, **providers}
+        invoker = invoker.inner
+    invoker = CheckingInvoker(invoker, adapted, frozenset(providers), tool)
+    return adapted, ProvidingInvoker(invoker, providers) if providers else invoker, []
+
+
+class _SchemaEdit:
+    """Collects the changes to a schema's properties. Several of its parts may declare the same one."""
+
+    def __init__(self, resolver: RefResolver, plan: Plan, *, is_closed: bool) -> None:
+        self.rename: dict[str, str | None] = {}  # of every property; None removes it
+        self.hidden_defaults: dict[str, Any] = {}
+        self._resolver = resolver
+        self._plan = plan
+        self._is_closed = is_closed  # whether to refuse the unlisted keys, through which a change is escaped
+        self._parts = resolver.possible_for(resolver.root)
+        self._certain = resolver.certain_for(resolver.root)
+        self._given: list[str] = []
+        self._descriptions: dict[str, str] = {}
+        self._choices: dict[str, Choices] = {}
+        self._now_required: list[str] = []
+
+    def add(self, key: str, name: str) -> None:
+        change = self._plan.change_of(name)
+        if change is None:
+            self._hide(key, name)
+        elif isinstance(change, Provide):
+            self.rename[key] = None
+            self._given.append(key)
+        else:
+            self.rename[key] = change.name or key
+            if change.description:
+                self._descriptions[key] = change.description
+            if change.type is not None:
+                self._plan.refuse(
+                    name, "has a JSON Schema, and so takes no 'type'", "Narrow it with 'choices'."
+                )
+            if (
+                change.choices is not None
+                and (values := self._plan.choices(name, change.choices)) is not None
+            ):
+                self._narrow(key, name, values)
+        self._is_closed |= self.rename[key] != key or key in self._choices
+
+    def _hide(self, key: str, name: str) -> None:
+        self.rename[key] = None
+        if key in self._now_required or any(key in part.get("required", ()) for part in self._certain):
+            self._plan.refuse_required(name)
+        for default in self._defaults(key, self._certain):
+            self.hidden_defaults.setdefault(name, default)
+
+    def _narrow(self, key: str, name: str, values: list[Any]) -> None:
+        choices = Choices(values)
+        if not all(each is None or choices.allow(each) for each in self._defaults(key, self._parts)):
+            self._now_required.append(key)
+        if not values:
+            return self._hide(key, name)
+        self._choices[key] = choices
+        self._plan.narrow(name, any_of(_declarations(key, self._parts) or [{}]), choices, self._resolver)
+
+    def _defaults(self, key: str, parts: list[Schema]) -> list[Any]:
+        declared = [each for it in _declarations(key, parts) for each in self._resolver.possible_for(it)]
+        return [each["default"] for each in declared if "default" in each]
+
+    def schema(self) -> Schema:
+        change = {
+            key: partial(self._edit_property, key) for key in (*self._descriptions, *self._now_required)
+        }
+        schema = edit_properties(
+            self._resolver, self.rename, change, given=self._given, close=self._is_closed
+        )
+        properties = schema["properties"] = dict(schema.get("properties", {}))
+        for old, key in self.rename.items():
+            if key is None:
+                continue
+            if old in self._descriptions and not _declarations(old, self._parts):
+                properties[key] = self._edit_property(old, True)
+            if old in self._choices:
+                properties[key] = _narrowed_property(schema, key, self._choices[old])
+            if old in self._now_required and key not in schema.get("required", ()):
+                schema["required"] = [*schema.get("required", ()), key]
+            if self._is_closed:
+                properties.setdefault(
+                    key, {}
+                )  # `additionalProperties` sees only the names that are beside it
+        if self._is_closed:
+            schema["additionalProperties"] = False
+        return without_unused_definitions(schema)
+
+    def _edit_property(self, key: str, schema: Any) -> Any:
+        if schema is False:
+            return schema
+        edited = {} if schema is True else dict(schema)
+        if key in self._descriptions:
+            edited["description"] = self._descriptions[key]
+        if key in self._now_required:
+            edited.pop("default", None)
+        return edited
+
+
+def _declarations(key: str, parts: list[Schema]) -> list[Any]:
+    return [part["properties"][key] for part in parts if key in part.get("properties", ())]
+
+
+def _narrowed_property(root: Schema, key: str, choices: Choices) -> Schema | bool:
+    """The choices stand at the root, where they hold for every branch of a union."""
+    declared = root["properties"].get(key)
+    is_plain = declared is not None and not any("$ref" in part for part in subschemas(declared))
+    resolver = RefResolver({} if is_plain else root)  # indexing the whole schema would take longer
+    if declared is None:
+        declared = any_of(_declarations(key, resolver.possible_for(root)) or [{}])
+    return choices.narrow(declared, resolver) or False
