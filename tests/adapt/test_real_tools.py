@@ -60,7 +60,7 @@ def test_three_methods_of_slack_s_client(slack):
         Tool.adapt(slack.conversations_history, only=["channel"], parameters={"channel": channel}),
         Tool.adapt(slack.users_info, only=[], parameters={"user": CALLER}),
     ]
-    executor = ToolExecutor(ToolRegistry(tools), serialize=lambda response: response.data)
+    executor = ToolExecutor(ToolRegistry(tools))
 
     def sent(name, **arguments):
         return json.loads(executor.execute(name, arguments, context="U7").content)["sent"]

@@ -11,6 +11,7 @@ from toolkit.define.provide import ProvidingInvoker
 from toolkit.execution.backends import Backend
 from toolkit.execution.concurrency import Work
 from toolkit.execution.serialize import Output, Serializer
+from toolkit.execution.tables import is_page
 
 Outcome = Output | BaseException  # what a tool returned, or what it raised
 
@@ -63,5 +64,5 @@ def outcome_of(work: Work) -> Outcome:
 
 # Cached, since abstract classes are slow to ask.
 _is_async_type: Callable[[type], bool] = lru_cache(256)(
-    lambda cls: issubclass(cls, Awaitable | AsyncIterator)
+    lambda cls: issubclass(cls, Awaitable | AsyncIterator) and not is_page(cls)
 )

@@ -69,7 +69,7 @@ class Serializer:
         if type(value) in _JSON and (text := _builtin_to_json(value)):
             return Output(value, text)
         walk = _Walk(self)
-        if isinstance(value, Iterator):
+        if isinstance(value, Iterator) and not tables.is_page(type(value)):
             items = _Items(walk, 0)
             return walk.output(items.values, lambda: items.read(value))
         return walk.output(value, lambda: walk.plain(value))

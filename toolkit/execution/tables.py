@@ -24,6 +24,8 @@ def as_data(value: Any) -> Any:
         if value.dtype.kind == "f" and value.dtype.itemsize != 8:
             return value.astype(str).astype(float).tolist()
         return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
+    if is_page(kind):
+        return getattr(value, "data", value)
     if hasattr(kind, "_fields") and isinstance(value, Iterable):  # named tuples, SQLAlchemy
         return _row(value._fields, value)  # type: ignore[attr-defined]
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__") and not _is_document(value):  # sqlite3, asyncpg
@@ -32,6 +34,11 @@ def as_data(value: Any) -> Any:
             return _row(names, value.values() if hasattr(kind, "values") else value)
         return {name: value[name] for name in names}
     return value
+
+
+def is_page(kind: type) -> bool:
+    """Slack's responses are iterators too, but each step sends another request and yields the same object."""
+    return kind.__name__.endswith("SlackResponse")
 
 
 def _is_document(value: Any) -> bool:
