@@ -10,13 +10,17 @@ from importlib import metadata
 import httpx2
 import pytest
 from mcp import Client, MCPError, types
+from mcp.client.oauth import BearerAuth
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.settings import AuthSettings
 from pydantic import BaseModel
 
 from tests.integrations.test_mcp_client_http import running
 from toolkit import File, Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
-from toolkit.integrations.mcp import create_server
+from toolkit.integrations.mcp import connect, create_server
 from toolkit.providers.mcp import write_result
 from toolkit.tool import remote_tool
 
@@ -417,6 +421,48 @@ def test_each_client_gets_its_own_tools_and_identity(mode):
 
     with running(create_server(executor_for, context=user_of).streamable_http_app()) as port:
         asyncio.run(main())
+
+
+@eras
+def test_a_function_sees_the_login_and_may_turn_a_client_away(mode):
+    class Verifier:
+        async def verify_token(self, token):
+            return AccessToken(token=token, client_id="app", scopes=[], subject=token)
+
+    def subject(request):
+        if get_access_token().subject == "bob":
+            raise MCPError(types.INVALID_REQUEST, "Not you.")
+        return get_access_token().subject
+
+    async def whose(user):
+        async with Client(f"http://127.0.0.1:{port}/mcp", mode=mode, auth=BearerAuth(user)) as client:
+            try:
+                return text(await client.call_tool("whose"))
+            except MCPError as error:
+                return error.message
+
+    server = create_server(over(tool(lambda ctx: ctx.data, name="whose")), context=subject)
+    login = AuthSettings(issuer_url="http://127.0.0.1:1", resource_server_url=None)
+    with running(server.streamable_http_app(auth=login, token_verifier=Verifier())) as port:
+        assert [asyncio.run(whose(user)) for user in ("ann", "bob")] == ["ann", "Not you."]
+
+
+@eras
+def test_a_client_hears_of_changes_to_its_own_registry(mode):
+    executors = {"ann": over(), "bob": over()}
+
+    async def main():
+        http = httpx2.AsyncClient(headers={"x-user": "bob"}, trust_env=False)
+        transport = streamable_http_client(f"http://127.0.0.1:{port}/mcp", http_client=http)
+        async with asyncio.timeout(20), connect(Client(transport, mode=mode)) as registry:
+            while not registry:  # an older client's stream of notifications opens a little later
+                executors["bob"].registry.clear()
+                executors["bob"].registry.register(add)
+                await asyncio.sleep(0.1)
+            return [tool.name for tool in registry]
+
+    with running(create_server(lambda request: executors[user_of(request)]).streamable_http_app()) as port:
+        assert asyncio.run(main()) == ["add"]
 
 
 def test_a_function_that_gives_no_executor_runs_nothing(caplog):

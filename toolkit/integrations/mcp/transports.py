@@ -42,8 +42,15 @@ def with_transport(client: Client, on_end: Callable[[], object], *, use_sse: boo
         server = _sse(server, client.auth, on_end) if use_sse else _streamable_http(server, client.auth)
     if not isinstance(server, Server | MCPServer):
         server = _watched(server, on_end)
-    mode = "legacy" if use_sse else client.mode
-    return replace(client, server=server, mode=mode, auth=None, keep_open_on_network_error=False, cache=None)
+    return replace(
+        client,
+        server=server,
+        mode="legacy" if use_sse else client.mode,
+        auth=None,  # the transport has this option and the next
+        keep_open_on_network_error=False,
+        cache=None,
+        validate_tool_results=False,  # a tool that has run must not lose its result
+    )
 
 
 @asynccontextmanager
