@@ -4,7 +4,7 @@ import time
 from decimal import Decimal
 from pathlib import Path
 
-from toolkit import ToolContext, ToolRegistry
+from toolkit import File, ToolContext, ToolRegistry
 
 tools = ToolRegistry()
 
@@ -50,6 +50,11 @@ def crash(text: str) -> str:
     raise OSError(text)
 
 
+def invoice() -> File:
+    """Fetch the invoice."""
+    return File(b"%PDF-1.7", "application/pdf", "invoice.pdf")
+
+
 tools.register(pay, requires_approval=True)
-for tool in (wait, echo, crash):
+for tool in (wait, echo, crash, invoice):
     tools.register(tool)

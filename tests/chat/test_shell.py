@@ -53,6 +53,15 @@ def test_one_turn_prints_only_the_answer_and_can_be_continued(chat, provider):
     assert "**42**" in str(ran.requests[0])
 
 
+@pytest.mark.parametrize("provider", APIS)
+def test_a_file_is_shown_by_name_and_saved_with_the_conversation(chat, provider):
+    flags = [TOOLS, "--model", "m", "--provider", provider]
+    ran = chat(["Fetch it"], Reply(calls=[Call("invoice")]), Reply("Here."), flags=flags)
+    assert "✓ invoice: [file 1: invoice.pdf, application/pdf]\n" in ran.err
+    ran = chat(["/continue", "Total?"], Reply("Ten."), flags=flags)
+    assert (ran.status, str(ran.requests[0]).count("JVBERi0xLjc=")) == (0, 1)
+
+
 def test_an_answer_that_was_cut_off_is_said_to_be(chat):
     ran = chat(["Hi", "Go on"], Reply("The first ha", cut=True), Reply("lf."))
     assert (ran.out, ran.err.count("was cut off")) == ("The first ha\nlf.\n", 1)
