@@ -27,7 +27,10 @@ class ToolContext(Generic[Data]):
         tool: The tool, or None where the model chose a name that does not exist.
         raw_arguments: The arguments as the model sent them.
         cancelled: True once nobody waits for the result, so a long loop can stop.
+        timeout: The seconds that the tool may take, if it has a limit. A blocking read should not outlast it.
     """
+
+    timeout: float | None = None
 
     def __init__(
         self,

@@ -152,8 +152,8 @@ class Tool:
 def remote_tool(
     name: str,
     description: str | None,
-    parameters: Document | None,
-    function: Callable[..., Any],
+    parameters: Document | Callable[[], Schema] | None,
+    function: Callable[..., Any] | Invoker,
     *,
     null_clears: bool = False,
     returns: Callable[[], Schema | None] | None = None,
@@ -162,7 +162,8 @@ def remote_tool(
     """As `Tool.from_schema`, for a function that sends the call to a server, which applies the defaults.
 
     `null_clears` says that null and a missing key mean different things there, as in a PATCH. `returns`
-    is called when `tool.returns` is first read.
+    is called when `tool.returns` is first read. For a large catalog, two things save time: `parameters` may
+    be a function, as `JsonSchemaValidator` describes, and an `Invoker` is used without reading its signature.
     """
 
     def make_validator() -> ArgumentValidator:
@@ -173,7 +174,7 @@ def remote_tool(
     )
 
 
-def _schema_validator(parameters: Document | None, **settings: bool) -> ArgumentValidator:
+def _schema_validator(parameters: object, **settings: bool) -> ArgumentValidator:
     from toolkit.validation.json_schema import JsonSchemaValidator  # it needs an extra
 
     return JsonSchemaValidator(parameters, **settings)
@@ -201,7 +202,7 @@ def _without_docstring(
     except InvalidSchema as fault:
         problems.append(Problem(f"The definition of the parameters of tool {name!r} {fault}."))
     try:
-        invoker = DictInvoker(function, key, is_local=is_local)
+        invoker = function if isinstance(function, Invoker) else DictInvoker(function, key, is_local=is_local)
     except TypeError as fault:
         hint = "It receives one argument. Any other parameter needs a default, or the hint ToolContext."
         problems.append(Problem(f"Tool {name!r} has a 'function' that cannot take one value: {fault}.", hint))

@@ -190,6 +190,8 @@ async def _run(executor: "ToolExecutor", call: CallState, backend: Backend) -> T
     timeout = tool.timeout or executor.timeout
     serializer = Serializer(executor.max_result_chars, executor.serialize, timeout)
     run = Run(tool.invoker, arguments, call.context if tool.invoker.contexts else None, serializer)
+    if run.context:
+        run.context.timeout = timeout
     if timeout or executor.pool or tool.invoker.is_async != backend.is_async:
         outcome = await _run_apart(executor, call, tool, run, backend, timeout)
     else:

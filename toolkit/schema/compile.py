@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
@@ -13,18 +14,19 @@ from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
 
 Compiled = TypeVar("Compiled")
-_PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
+PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
+MIN_SCHEMAS_FOR_A_VALUE = 1000  # even the smallest schema may apply this many to one value
 _BACKTRACKED_CHARS = 2_000
 _BACKTRACKS = 100_000
 
 
-def compile_schema(make: Callable[..., Compiled], resolver: RefResolver) -> Compiled:
-    """Call one of jsonschema-rs's constructors with safe settings."""
+def compile_schema(make: Callable[..., Compiled], resolver: RefResolver, room: int | None = None) -> Compiled:
+    """Call one of jsonschema-rs's constructors with safe settings. `room` is each pattern's, in bytes."""
     _check_references(resolver)
     schema = resolver.root
     patterns = {str(part["pattern"]) for _, part in resolver.parts if "pattern" in part}
     patterns.update(*(_names(part.get("patternProperties")) for _, part in resolver.parts))
-    room = _PATTERN_BYTES // max(len(patterns), 5)
+    room = room or PATTERN_BYTES // max(len(patterns), 5)
     linear = rs.RegexOptions(size_limit=room)
     settings: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": linear}
     try:
@@ -42,6 +44,16 @@ def load_and_compile(given: object) -> tuple[Schema, rs.Validator]:
     """Give any schema as a private copy in draft 2020-12, with its validator. Raise `InvalidSchema`."""
     schema = upgrade(load_object(given))
     return schema, compile_schema(rs.validator_for, RefResolver(schema))
+
+
+@lru_cache(maxsize=4096)
+def pattern_compiles(pattern: str, room: int) -> bool:
+    """Say whether a `pattern` is valid, and fits in so many bytes."""
+    try:
+        compile_schema(rs.validator_for, RefResolver({"pattern": pattern}), room)
+    except InvalidSchema:
+        return False
+    return True
 
 
 def _names(held: object) -> list[str]:
@@ -95,7 +107,7 @@ def _check_references(resolver: RefResolver) -> None:
             levels[part] = 1 + max((levels[each] for each in brought[part]), default=0)
             if levels[part] > MAX_LEVELS:
                 raise InvalidSchema(f"its '$ref's lead through more than {MAX_LEVELS} levels", places[part])
-            if counts[part] > 1000 + 10 * len(places):
+            if counts[part] > MIN_SCHEMAS_FOR_A_VALUE + 10 * len(places):
                 raise InvalidSchema(
                     f"its '$ref's multiply into {counts[part]} schemas for one value", places[part]
                 )

@@ -10,8 +10,8 @@ from toolkit.schema.types import Path
 
 MAX_BYTES = 1_000_000
 MAX_LEVELS = 64
-_TOO_LARGE = "is larger than the limit of 1 MB"
-_TOO_DEEP = f"is nested deeper than the limit of {MAX_LEVELS} levels"
+TOO_LARGE = "is larger than the limit of 1 MB"
+TOO_DEEP = f"is nested deeper than the limit of {MAX_LEVELS} levels"
 
 
 class InvalidSchema(ValueError):
@@ -31,12 +31,12 @@ def load_object(given: object) -> dict[str, Any]:
         _least_size(given, 1, {})
         text = to_json(given, fallback=lambda mapping: {**mapping})
         if len(text) > MAX_BYTES:
-            raise InvalidSchema(_TOO_LARGE)
+            raise InvalidSchema(TOO_LARGE)
         copy: dict[str, Any] = from_json(text, allow_inf_nan=False)
     except InvalidSchema:
         raise
     except (ValueError, TypeError) as error:
-        raise InvalidSchema(_TOO_DEEP if "recursion" in str(error) else f"is not JSON: {error}") from None
+        raise InvalidSchema(TOO_DEEP if "recursion" in str(error) else f"is not JSON: {error}") from None
     return copy
 
 
@@ -49,10 +49,10 @@ def _least_size(value: Any, level: int, known: dict[tuple[int, int], int]) -> in
     if not isinstance(value, dict | list | tuple | Mapping):
         return 1
     if level > MAX_LEVELS:
-        raise InvalidSchema(_TOO_DEEP)
+        raise InvalidSchema(TOO_DEEP)
     if (size := known.get((id(value), level))) is None:
         members = value if isinstance(value, list | tuple) else [*value, *value.values()]
         size = known[id(value), level] = 2 + sum([_least_size(each, level + 1, known) for each in members])
     if size > MAX_BYTES:
-        raise InvalidSchema(_TOO_LARGE)
+        raise InvalidSchema(TOO_LARGE)
     return size

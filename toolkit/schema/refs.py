@@ -49,14 +49,11 @@ class RefResolver:
         """Return what a node's `$ref` points to, or `default` where that is not in the document."""
         try:
             address, fragment = _split_uri(node["$ref"], self._base_uris.get(id(node), ""))
-            anchor, *steps = unquote(fragment).split("/")
-            found: Any = self._by_uri[f"{address}#{anchor}" if anchor else address]
-            for step in steps:
-                key = step.replace("~1", "/").replace("~0", "~")
-                found = found[int(key) if isinstance(found, list) else key]
-        except (AttributeError, LookupError, TypeError, ValueError):
+            anchor = unquote(fragment).partition("/")[0]
+            start = self._by_uri[f"{address}#{anchor}" if anchor else address]
+        except (AttributeError, LookupError):
             return default
-        return found
+        return follow_pointer(start, fragment, default)
 
     def resource(self, node: Schema) -> Schema | None:
         """Return the schema from which the fragment of a node's `$ref` starts."""
@@ -70,7 +67,7 @@ class RefResolver:
 
     def all_of(self, schema: Any) -> list[Schema]:
         """List a schema and those that it is joined with, by `$ref` and `allOf` at any depth."""
-        return _reachable(schema, lambda part: self.beside(part, ["allOf"]))
+        return reachable(schema, lambda part: self.beside(part, ["allOf"]))
 
     def possible_for(self, schema: Any, value: Any = None) -> list[Schema]:
         """As `all_of`, and with the conditional parts and the branches of unions that may fit `value`."""
@@ -79,7 +76,7 @@ class RefResolver:
             branches = [branch for branch in under(part, UNIONS) if self._may_fit(branch, value)]
             return self.beside(part, _JOINED) + branches
 
-        return _reachable(schema, next_parts)
+        return reachable(schema, next_parts)
 
     def property_names(self, schema: Any) -> list[str]:
         """List the keys that a schema names for its object, in any of its parts."""
@@ -92,7 +89,7 @@ class RefResolver:
             branches = [branch for branch in under(part, UNIONS) if self._may_fit(branch, value)]
             return self.beside(part, ["allOf"]) + (branches if len(branches) == 1 else [])
 
-        return _reachable(schema, next_parts)
+        return reachable(schema, next_parts)
 
     def _may_fit(self, branch: Schema, value: Any) -> bool:
         if value is None:  # not known, so any value but null
@@ -174,7 +171,19 @@ def pointer(path: Path) -> str:
     return "/".join(["#", *(quote(step, safe="$") for step in steps)])
 
 
-def _reachable(schema: Any, next_parts: Callable[[Schema], list[Schema]]) -> list[Schema]:
+def follow_pointer(found: Any, fragment: str, default: Any = None) -> Any:
+    """Return what the JSON Pointer in a URI's fragment points to, or `default` where there is nothing."""
+    try:
+        for step in unquote(fragment).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            found = found[int(key) if isinstance(found, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return default
+    return found
+
+
+def reachable(schema: Any, next_parts: Callable[[Schema], list[Schema]]) -> list[Schema]:
+    """List a schema and all that `next_parts` leads to from it, each once."""
     found: dict[int, Schema] = {}
     waiting = [schema]
     for part in waiting:

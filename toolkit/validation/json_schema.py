@@ -22,7 +22,7 @@ from toolkit.validation.unlisted_keys import UnlistedKeys
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 with needs_extra("jsonschema"):
-    from jsonschema_rs import validator_for, validator_map_for
+    from jsonschema_rs import Validator, validator_for, validator_map_for
 
     from toolkit.schema.compile import compile_schema
 
@@ -37,7 +37,8 @@ class JsonSchemaValidator(ArgumentValidator):
     """Raises `InvalidSchema` for a schema that cannot be offered.
 
     Args:
-        parameters: The schema, as a mapping or as JSON text.
+        parameters: The schema, as a mapping or as JSON text. For a remote tool, it may be a function that
+            builds a 2020-12 schema which is sure to compile. That is built and compiled at its first use.
         is_remote: Whether a server runs the tool. That applies the defaults, and gets exact numbers.
         null_clears: Whether null and a missing key mean different things.
     """
@@ -45,17 +46,34 @@ class JsonSchemaValidator(ArgumentValidator):
     is_typed = False
 
     def __init__(self, parameters: object, *, is_remote: bool = False, null_clears: bool = False) -> None:
-        self.schema = upgrade(load_object(_NO_PARAMETERS if parameters is None else parameters))
         self.null_clears = null_clears
+        self.is_remote = is_remote
+        if is_remote and callable(parameters):
+            self._build_schema: Callable[[], Schema] = parameters
+            return
+        self.schema = upgrade(load_object(_NO_PARAMETERS if parameters is None else parameters))
         types = self.schema.get("type", "object")
         if "object" not in (types if isinstance(types, list) else [types]):
             raise InvalidSchema("a tool's arguments must have the type 'object'", ("type",))
         self.schema["type"] = "object"
         resolver = RefResolver(self.schema)  # not kept, since most tools of a large catalog get no call
         self._compiled = compile_schema(validator_for, resolver)
-        self.is_remote = is_remote
-        self._has_integers = any("integer" in str(part.get("type")) for _, part in resolver.parts)
-        self._has_defaults = any("default" in part for _, part in resolver.parts)
+
+    @cached_property
+    def schema(self) -> Schema:  # type: ignore[override]
+        return self._build_schema()
+
+    @cached_property
+    def _compiled(self) -> Validator:
+        return compile_schema(validator_for, self.resolver)
+
+    @cached_property
+    def _has_integers(self) -> bool:
+        return any("integer" in str(part.get("type")) for _, part in self.resolver.parts)
+
+    @cached_property
+    def _has_defaults(self) -> bool:
+        return any("default" in part for _, part in self.resolver.parts)
 
     @property
     def make_another(self) -> Callable[[Schema], "JsonSchemaValidator"]:
