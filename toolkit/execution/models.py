@@ -5,13 +5,15 @@ dataclass's excluded fields, reads a generator without end, drops keys and write
 model gets a copy of its serializer, which hands those values back to us.
 """
 
+import re
 import sys
 from abc import ABCMeta
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import Field, fields
-from functools import lru_cache
-from typing import Annotated, Any, Final, get_args, get_origin
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field, fields, is_dataclass
+from functools import lru_cache, partial
+from types import UnionType
+from typing import Annotated, Any, Final, Union, get_args, get_origin
 
 from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer
 
@@ -21,9 +23,11 @@ from toolkit.execution.tables import add_member
 # The keys of a core schema that hold a schema, or a list or a dict of them.
 _HOLD_SCHEMAS = (
     *("schema", "items_schema", "values_schema", "extras_schema", "return_schema", "json_schema"),
-    *("lax_schema", "strict_schema", "steps", "choices", "fields", "computed_fields", "definitions"),
+    *("python_schema", "lax_schema", "strict_schema", "steps", "choices", "fields", "computed_fields"),
+    "definitions",
 )
-_UNTYPED_KINDS = ("any", "is-instance", "function-plain", "call")
+_UNTYPED_KINDS = ("any", "is-instance", "function-plain", "call", "callable")
+_MAPPING_KINDS = ("dict", "ordered-dict", "frozendict", "counter")
 
 
 class Untyped:
@@ -39,6 +43,7 @@ def _hand_back(value: Any) -> Any:
 
 _HAND_BACK = {"type": "function-plain", "function": _hand_back}
 _ANY = {"type": "any", "serialization": _HAND_BACK}
+_OUR_CONFIG = {"ser_json_inf_nan": "constants", "polymorphic_serialization": False}
 
 
 @lru_cache(maxsize=512)
@@ -74,11 +79,14 @@ class _Rewrite:
         self._allows_extras = outer
 
         if kind in ("model", "dataclass"):
-            node["config"] = node.get("config", {}) | {"ser_json_inf_nan": "constants"}
+            node["config"] = node.get("config", {}) | _OUR_CONFIG
             node["cls"] = _stand_in(node["cls"])
         if serialization := self._serialization(node):
             node["serialization"] = serialization
         self.is_needed = self.is_needed or kind == "float" or bool(serialization)
+        if original.get("config", {}).get("polymorphic_serialization"):
+            self.is_needed = True
+            return _with_subclasses(original["cls"], node)
         return node
 
     def _held(self, key: str, held: Any) -> Any:
@@ -91,18 +99,16 @@ class _Rewrite:
         return self.schema(held) if isinstance(held, dict) else held
 
     def _serialization(self, node: Any) -> Any:
-        if own := node.get("serialization"):
-            if own["type"] == "any":
-                return _HAND_BACK
-            held = {key: self.schema(own[key]) for key in ("schema", "return_schema") if key in own}
-            return own | ({"return_schema": _ANY} if own["type"].startswith("function") else {}) | held
-        if node["type"] in _UNTYPED_KINDS:
+        ours, own = _our_serialization(node), node.get("serialization")
+        if not own:
+            return ours
+        if own["type"] == "any":
             return _HAND_BACK
-        if node["type"] == "generator":
-            return {"type": "function-wrap", "function": _each_item, "schema": node.get("items_schema", _ANY)}
-        if node["type"] == "dict" and node.get("keys_schema", _ANY)["type"] not in ("str", "int"):
-            return {"type": "function-wrap", "function": _with_distinct_keys}
-        return None
+        held = {key: self.schema(own[key]) for key in ("schema", "return_schema") if key in own}
+        if ours and own["type"] == "function-wrap":  # its handler must not guess either
+            inner = {key: value for key, value in node.items() if key != "ref"}
+            held.setdefault("schema", inner | {"serialization": ours})
+        return own | ({"return_schema": _ANY} if own["type"].startswith("function") else {}) | held
 
     def _ancestors(self, choice: Any) -> int:
         node: Any = choice[0] if isinstance(choice, tuple) else choice
@@ -110,6 +116,38 @@ class _Rewrite:
         while node["type"].startswith("function") and "schema" in node:
             node = node["schema"]
         return len(node["cls"].__mro__) if node["type"] in ("model", "dataclass") else 0
+
+
+def _our_serialization(node: Any) -> Any:
+    """Give what takes the place of pydantic's own way, where that would guess or drop a key."""
+    kind = node["type"]
+    if kind in _UNTYPED_KINDS or (kind == "enum" and any(_is_compound(it.value) for it in node["members"])):
+        return _HAND_BACK
+    if kind == "generator":
+        return {"type": "function-wrap", "function": _each_item, "schema": node.get("items_schema", _ANY)}
+    if kind in _MAPPING_KINDS and node.get("keys_schema", _ANY)["type"] not in ("str", "int"):
+        return {"type": "function-wrap", "function": _with_distinct_keys}
+    return None
+
+
+def _is_compound(value: Any) -> bool:
+    """Say whether a value may have an excluded field within it."""
+    if isinstance(value, tuple | frozenset | list):
+        return any(map(_is_compound, value))
+    return isinstance(value, dict) or is_dataclass(value) or hasattr(value, "__pydantic_fields__")
+
+
+def _with_subclasses(cls: type, node: Any) -> Any:
+    """With `polymorphic_serialization`, a subclass writes itself. So it needs its own copy too."""
+    serialization = {"type": "function-wrap", "function": partial(_by_own_class, cls), "schema": node}
+    return {"type": "any", "serialization": serialization} | (
+        {"ref": node.pop("ref")} if "ref" in node else {}
+    )
+
+
+def _by_own_class(declared: type, value: Any, write: Callable[[Any], Any]) -> Any:
+    is_subclass = isinstance(value, declared) and value.__class__ is not declared
+    return Untyped(value) if is_subclass else write(value)
 
 
 def _stand_in(cls: type) -> type:
@@ -141,37 +179,59 @@ class _Written(Iterator[Any]):
 def _with_distinct_keys(members: Any, write: Callable[[Any], Any]) -> Any:
     if not isinstance(members, dict) or all(type(key) is str for key in members):
         return write(members)
-    written: dict[str, Any] = {}
+    written: dict[Any, Any] = {}
     for key, value in members.items():
-        for text, item in write({key: value}).items():
-            add_member(written, text, item)
-    return written
+        for text, item in write(_like(members, {key: value})).items():
+            add_member(written, key if _is_compound(key) else text, item)  # pydantic would give its repr
+    return Untyped(written)
+
+
+def _like(original: dict[Any, Any], members: dict[Any, Any]) -> dict[Any, Any]:
+    """pydantic's serializers of these two classes take no plain dict."""
+    return next((cls(members) for cls in (OrderedDict, Counter) if isinstance(original, cls)), members)
+
+
+def shown_members(record: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a standard dataclass's fields, less those that pydantic's `Field` excludes."""
+    for name, conditions in _shown_fields(record.__class__):
+        value = getattr(record, name)
+        if not (conditions and any(is_excluded(value) for is_excluded in conditions)):
+            yield name, value
 
 
 @lru_cache(maxsize=256)
-def shown_fields(cls: Any) -> list[str]:
-    """List a standard dataclass's fields, less those marked with pydantic's `Field(exclude=True)`."""
-    return [
-        field.name
-        for field in fields(cls)
-        if not (field.metadata.get("exclude") is True or _excludes(field.default) or _is_marked(cls, field))
-    ]
+def _shown_fields(cls: Any) -> list[tuple[str, list[Callable[[Any], bool]]]]:
+    """List the fields without `exclude`, each with its `exclude_if`."""
+    shown = []
+    for field in fields(cls):
+        settings = _settings(cls, field)
+        if not any(each.get("exclude") is True for each in settings):
+            shown.append((field.name, [each["exclude_if"] for each in settings if each.get("exclude_if")]))
+    return shown
 
 
-def _is_marked(cls: type, field: Field[Any]) -> bool:
+def _settings(cls: type, field: Field[Any]) -> list[Mapping[str, Any]]:
+    """Gather what a field says about its exclusion: in its metadata, its default and its hint."""
     hint = field.type
     if isinstance(hint, str):
-        if "exclude=True" in hint.replace(" ", ""):  # its other names may exist for type checkers alone
-            return True
         owners = [
             base for base in cls.__mro__ if field in vars(base).get("__dataclass_fields__", {}).values()
         ]
-        with suppress(Exception):  # a hint is any expression
+        try:
             hint = eval(hint, vars(sys.modules[owners[-1].__module__]))
-    if get_origin(hint) is Final:
-        hint = get_args(hint)[0]
-    return get_origin(hint) is Annotated and any(map(_excludes, get_args(hint)[1:]))
+        except Exception:  # its names may exist for type checkers alone
+            if re.search(r"\bexclude(\s*=\s*True|_if\s*=)", hint):
+                return [{"exclude": True}]
+    notes = [field.default, *_annotations(hint)]
+    marks = [{"exclude": note.exclude, "exclude_if": note.exclude_if} for note in notes if is_field(note)]
+    return [field.metadata, *marks]
 
 
-def _excludes(note: object) -> bool:
-    return is_field(note) and bool(note.exclude)
+def _annotations(hint: Any) -> list[Any]:
+    """List what `Annotated` adds to a hint, also behind `Final` or `| None`."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return [*arguments[1:], *_annotations(arguments[0])]
+    if origin in (Final, Union, UnionType):
+        return [note for argument in arguments for note in _annotations(argument)]
+    return []

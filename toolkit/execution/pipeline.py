@@ -252,7 +252,7 @@ def _ended_late(call: CallState, outcome: Outcome) -> None:
 
 
 def _succeeded(call: CallState, output: Output) -> ToolResult:
-    value, text, images, files, fault = output
+    value, text, images, files, fault, _ = output
     if fault is None:
         return ToolResult(call.id, call.name, text, value, images, files=files, echo=call.echo)
     log_error("The result of tool %r cannot be sent", call.tool_name, fault)

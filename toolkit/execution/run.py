@@ -1,6 +1,6 @@
 """Calls a tool and reads its result. This is the same in place, in a thread, in a task and in a pool."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from toolkit.define.provide import ProvidingInvoker
 from toolkit.execution.backends import Backend
 from toolkit.execution.concurrency import Work
 from toolkit.execution.serialize import Output, Serializer
-from toolkit.execution.tables import is_page
 
 Outcome = Output | BaseException  # what a tool returned, or what it raised
 
@@ -30,9 +29,12 @@ class Run(NamedTuple):
             return await self._within_providers(self.invoker, backend)
         try:
             value = self.invoker(self.arguments, self.context)
-            if _is_async_type(type(value)):
+            if _is_awaitable_type(type(value)):
                 return await backend.run_async(partial(self._finish, value))
-            return self.serializer.serialize(value)
+            output = self.serializer.serialize(value)
+            if finish := output.finish:
+                return await backend.run_async(lambda _: finish())
+            return output
         except BaseException as error:
             return error
 
@@ -51,11 +53,10 @@ class Run(NamedTuple):
         return outcome
 
     async def _finish(self, value: Any, backend: Backend) -> Output:
-        while _is_async_type(type(value)):
-            if not isinstance(value, Awaitable):
-                return await self.serializer.serialize_stream(value)
+        while _is_awaitable_type(type(value)):
             value = await value
-        return self.serializer.serialize(value)
+        output = self.serializer.serialize(value)
+        return await output.finish() if output.finish else output
 
 
 def outcome_of(work: Work) -> Outcome:
@@ -63,6 +64,4 @@ def outcome_of(work: Work) -> Outcome:
 
 
 # Cached, since abstract classes are slow to ask.
-_is_async_type: Callable[[type], bool] = lru_cache(256)(
-    lambda cls: issubclass(cls, Awaitable | AsyncIterator) and not is_page(cls)
-)
+_is_awaitable_type: Callable[[type], bool] = lru_cache(256)(lambda cls: issubclass(cls, Awaitable))

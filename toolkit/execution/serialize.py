@@ -1,12 +1,16 @@
 """From what a tool returned to the text and the attachments for the model."""
 
+import gc
 import marshal
+import os
+import re
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Set, ValuesView
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Set, ValuesView
 from dataclasses import is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
 from time import monotonic
 from typing import Any, NamedTuple
@@ -14,7 +18,7 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
 from toolkit.execution import tables
-from toolkit.execution.models import Untyped, serializer_for, shown_fields
+from toolkit.execution.models import Untyped, serializer_for, shown_members
 from toolkit.execution.truncate import encodable, stopped_marker
 from toolkit.messages import File, Image
 from toolkit.validation.parse import finder, repeats_a_key
@@ -26,8 +30,11 @@ _MAX_DEPTH = 255  # pydantic writes no deeper
 _JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
 _ATOMS = frozenset({int, float, bool, type(None), date, datetime, Decimal})
 _TEXTS = (str, bytes, bytearray, Image, File)  # alone, these are not quoted
-# A key that may have been a number, a boolean, None or a tuple, and so may equal another key once written.
-_CONVERTED_KEY = r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity|[^"]*,[^"]*)":'
+_GENERATORS = (Iterator, AsyncIterator)
+_SIMPLE = _JSON - {tuple} | {str}
+# A key that may have been a number, a boolean or None, and so may equal another key once written.
+_CONVERTED_KEY = r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity)":'
+_PLACEHOLDER = r'"(stream [0-9a-f]{32})"'
 
 
 class Output(NamedTuple):
@@ -38,6 +45,7 @@ class Output(NamedTuple):
     images: tuple[Image, ...] = ()
     files: tuple[File, ...] = ()
     fault: Exception | None = None  # why the value has no text
+    finish: Callable[[], Coroutine[Any, Any, "Output"]] | None = None  # reads its async generators
 
 
 class Unserializable(Exception):
@@ -68,33 +76,31 @@ class Serializer:
             return Output(value, encodable(value))
         if type(value) in _JSON and (text := _builtin_to_json(value)):
             return Output(value, text)
-        walk = _Walk(self)
-        if isinstance(value, Iterator) and not tables.is_page(type(value)):
-            items = _Items(walk, 0)
-            return walk.output(items.values, lambda: items.read(value))
-        return walk.output(value, lambda: walk.plain(value))
-
-    async def serialize_stream(self, stream: AsyncIterator[Any]) -> Output:
-        walk = _Walk(self)
-        items = _Items(walk, 0)
-        try:
-            async for item in stream:
-                if not items.add(item):
-                    break
-        finally:
-            if close := getattr(stream, "aclose", None):
-                await close()
-        return walk.output(items.values, items.plain)
+        return _Walk(self).output(value)
 
 
 def _builtin_to_json(value: Any) -> str | None:
     """Write plain built-in data at once, without a walk in Python."""
     try:
         marshal.dumps(value)  # it takes nothing else, so no row, model or generator is inside
-        text = _to_json(value).decode()
-        return None if finder(_CONVERTED_KEY)(text) and repeats_a_key(text, from_json(text)) else text
+        text = _to_json(value).decode()  # it refuses a value that holds itself
+        others = _types_in(value) - _SIMPLE
+        if others - {tuple}:
+            return None
+        may_repeat = others or finder(_CONVERTED_KEY)(text)
+        return None if may_repeat and repeats_a_key(text, from_json(text)) else text
     except ValueError:
         return None
+
+
+def _types_in(value: Any) -> set[type]:
+    """Give the types inside built-in data. The garbage collector lists a whole level in one step."""
+    types: set[type] = set()
+    level = gc.get_referents(value)
+    while level and types <= _JSON | {str}:
+        types.update(map(type, level))
+        level = gc.get_referents(*level)
+    return types
 
 
 class _Walk:
@@ -107,22 +113,49 @@ class _Walk:
         self._images: list[Image] = []
         self._files: list[File] = []
         self._fault: Exception | None = None
+        self._streams: dict[str, tuple[AsyncIterator[Any], _Items]] = {}  # by placeholder
 
-    def output(self, value: Any, reduce: Callable[[], Any]) -> Output:
+    def output(self, value: Any) -> Output:
+        kept = value
         try:
-            data = reduce()
-            text = (
-                str.__str__(data) if isinstance(data, str) and isinstance(value, _TEXTS) else self.write(data)
-            )
-        except RecursionError:
-            return Output(value, "", fault=Unserializable("it holds itself, or is nested too deeply"))
+            if isinstance(value, _GENERATORS) and not tables.is_page(type(value)):
+                items = _Items(self, 0)
+                kept = items.values
+                data = self._generator(value, items)
+            else:
+                data = self.plain(value)
+            is_text = isinstance(data, str) and isinstance(value, _TEXTS)
+            text = str.__str__(data) if is_text else self.write(data)
         except Exception as error:
-            fault = self._fault or error  # pydantic wraps what is raised inside it
-        else:
-            return Output(value, text, tuple(self._images), tuple(self._files))
+            return self._failure(kept, error)
+        if self._streams:
+            fault = Unserializable("only a tool may return an async generator")
+            return Output(kept, "", fault=fault, finish=partial(self._finish, kept, text))
+        return Output(kept, text, tuple(self._images), tuple(self._files))
+
+    async def _finish(self, value: Any, text: str) -> Output:
+        try:
+            text = await self.with_streams(text)
+        except Exception as error:
+            return self._failure(value, error)
+        return Output(value, text, tuple(self._images), tuple(self._files))
+
+    def _failure(self, value: Any, error: Exception) -> Output:
         if self.tool_error is not None:
             raise self.tool_error
-        return Output(value, "", fault=fault)
+        if isinstance(error, RecursionError):
+            return Output(value, "", fault=Unserializable("it holds itself, or is nested too deeply"))
+        return Output(value, "", fault=self._fault or error)  # pydantic wraps what is raised inside it
+
+    async def with_streams(self, text: str) -> str:
+        """The walk cannot wait, so it leaves a placeholder for an async generator. Put its items there."""
+        if not self._streams:
+            return text
+        streams, self._streams = self._streams, {}
+        written = {}
+        for placeholder, (stream, items) in streams.items():
+            written[placeholder] = self.write(await items.read_stream(stream))
+        return re.sub(_PLACEHOLDER, lambda match: written.get(match[1], match[0]), text)
 
     def write(self, data: Any) -> str:
         return _to_json(data, by_alias=True, fallback=self._unknown, warnings=False).decode()
@@ -192,16 +225,23 @@ class _Walk:
             text = value.decode(errors="replace")
             return self._unknown(value) if "\0" in text or text.encode() != value else text
         if is_dataclass(value) and not isinstance(value, type):
-            return {name: self.plain(getattr(value, name), depth + 1) for name in shown_fields(type(value))}
+            return {name: self.plain(member, depth + 1) for name, member in shown_members(value)}
         if (data := tables.as_data(value)) is not value:
             return self.plain(data, depth)
         if isinstance(value, _Items.Values):
             return [self.plain(item, depth + 1) for item in value] + value.marker
-        if isinstance(value, Iterator | range):
-            return _Items(self, depth + 1).read(iter(value))
+        if isinstance(value, (*_GENERATORS, range)):
+            return self._generator(value, _Items(self, depth + 1))
         if isinstance(value, list | tuple | deque | Set | ValuesView):
             return [self.plain(item, depth + 1) for item in value]
         return value
+
+    def _generator(self, value: Any, items: "_Items") -> Any:
+        if not isinstance(value, AsyncIterator):
+            return items.read(iter(value))
+        placeholder = f"stream {os.urandom(16).hex()}"
+        self._streams[placeholder] = value, items
+        return placeholder
 
     def _unknown(self, value: Any) -> Any:
         """Convert what pydantic cannot write."""
@@ -229,41 +269,74 @@ class _Items:
         self._walk = walk
         self._depth = depth
         self._texts: list[str] = []
-        self._fault: Exception | None = None
-        # Once the result is sure to be cut, further generators get little room, so that many cost little.
-        limit = walk.serializer.limit
-        self._stop_at = walk.generated + max(limit - walk.generated, limit // 100)
+        self._fault: Exception | None = None  # of an item, as opposed to the generator's own exception
+        self._generated = self._stop_at = 0  # in the walk's count of characters
 
     def read(self, iterator: Iterator[Any]) -> list[Any]:
+        close = getattr(iterator, "close", list)
+        self._begin()
         try:
             for item in iterator:
-                if not self.add(item):
-                    getattr(iterator, "close", list)()
+                if not self._keep(self._write(item)):
+                    close()
                     break
         except Exception as error:
-            self._walk.tool_error = self._walk.tool_error or error
-            getattr(iterator, "close", list)()  # the tool must have ended before its providers are left
+            self._blame(error)
+            close()  # the tool must have ended before its providers are left
             raise
-        return self.plain()
+        return self._plain()
 
-    def add(self, item: Any) -> bool:
-        """Keep an item, and say whether to read on."""
+    async def read_stream(self, stream: AsyncIterator[Any]) -> list[Any]:
+        self._begin()
+        try:
+            try:
+                async for item in stream:
+                    if not self._keep(await self._write_with_streams(item)):
+                        break
+            finally:
+                if close := getattr(stream, "aclose", None):
+                    await close()
+        except Exception as error:
+            self._blame(error)
+            raise
+        return self._plain()
+
+    def _begin(self) -> None:
+        # Once the result is sure to be cut, further generators get little room, so that many cost little.
+        limit, self._generated = self._walk.serializer.limit, self._walk.generated
+        self._stop_at = self._generated + max(limit - self._generated, limit // 100)
+
+    def _write(self, item: Any) -> str:
         walk = self._walk
         if walk.serializer.deadline and monotonic() > walk.serializer.deadline:
             raise TimeIsUp
         self.values.append(item)
-        before = walk.generated
         try:
-            self._texts.append(walk.write(walk.plain(item, self._depth + 1)))
-        except Exception as fault:  # kept for later, or it would look like the generator's own
+            return walk.write(walk.plain(item, self._depth + 1))
+        except Exception as fault:
             self._fault = fault
-            return False
-        walk.generated = before + len(self._texts[-1]) + 1
-        if walk.generated > self._stop_at:
+            raise
+
+    async def _write_with_streams(self, item: Any) -> str:
+        text = self._write(item)
+        try:
+            return await self._walk.with_streams(text)
+        except Exception as fault:
+            self._fault = fault
+            raise
+
+    def _keep(self, text: str) -> bool:
+        """Keep an item's text, and say whether to read on."""
+        self._texts.append(text)
+        self._generated += len(text) + 1
+        self._walk.generated = self._generated
+        if self._generated > self._stop_at:
             self.values.marker = [stopped_marker(len(self.values))]
         return not self.values.marker
 
-    def plain(self) -> list[Any]:
-        if self._fault:
-            raise self._fault
+    def _blame(self, error: Exception) -> None:
+        if error is not self._fault:
+            self._walk.tool_error = self._walk.tool_error or error
+
+    def _plain(self) -> list[Any]:
         return [*from_json(f"[{','.join(self._texts)}]"), *self.values.marker]

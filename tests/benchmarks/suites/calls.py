@@ -1,11 +1,14 @@
 """One call in its other shapes: as a dict, repaired, refused, large, and through each wire format."""
 
+import asyncio
 import json
+import logging
 from functools import partial
 
 from pydantic import BaseModel
 
-from tests.benchmarks.harness import LIBRARIES, Job, require, time_calls, time_once
+from tests.benchmarks import dispatch
+from tests.benchmarks.harness import LIBRARIES, Job, name_of, require, time_calls, time_once
 from tests.benchmarks.workloads import define, read, shared_rows, time_corpus_calls
 
 SIZES = {"100 B": 100, "10 kB": 10_000, "1 MB": 1_000_000, "5 MB": 5_000_000}
@@ -74,6 +77,32 @@ def refused(library):
     return time_calls(call, [("book", '{"city": "Oslo"}')], lambda text, *_: text.startswith("Error"))
 
 
+async def book_later(city: str, nights: int, breakfast: bool = False):
+    return book(city, nights, breakfast)
+
+
+book_later.__doc__ = book.__doc__
+
+
+def dispatched(library, arguments, expected):
+    """Takes the route that answers a bad call itself. No log is written, which spares the peers that cost."""
+    call = asyncio.run(getattr(dispatch, name_of(library))([book_later]))
+    require(asyncio.run(call("book_later", json.dumps(BOOKING))) == BOOKED, "the valid call fails too")
+    logging.disable()
+    try:
+        return time_calls(call, [("book_later", json.dumps(arguments))], lambda text, *_: expected(text))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def is_booked(text):
+    return text == BOOKED
+
+
+def is_refusal(text):
+    return any(word in text.lower() for word in ("error", "missing"))
+
+
 def large_argument(library, size, key):
     library.register([count])
     value = "x" * size if key == "text" else seats_of(size)
@@ -91,7 +120,7 @@ def large_result(library, size, kind):
         return value
 
     def is_right(text, *_):
-        return text.startswith(value[:50]) if kind == "text" else text[0] == "[" and "19.5" in text[-20:]
+        return text.startswith(value[:50]) if kind == "text" else text[0] == "[" and "19.5" in text[-80:]
 
     library.register([fetch])
     return time_calls(library.call, [("fetch", "{}")], is_right)
@@ -135,6 +164,7 @@ def without(*names):
 
 # toolregistry would not check a model, and fastmcp, told to use no thread, would block the loop.
 CHECK_MODELS, USE_A_THREAD = without("toolregistry"), without("anthropic", "fastmcp")
+DISPATCHERS = tuple(name for name in LIBRARIES if hasattr(dispatch, name))
 
 JOBS = [
     Job("register a tool and call it once", first_call, fresh=True),
@@ -144,6 +174,18 @@ JOBS = [
     Job("making an executor", new_executor, ("toolkit",)),
     Job("repaired call", partial(booking, arguments={**BOOKING, "nights": "2"})),
     Job("refused call", refused),
+    *(
+        Job(
+            f"{kind} call, errors handled",
+            partial(dispatched, arguments=sent, expected=check),
+            DISPATCHERS,
+            goal=1,
+        )
+        for kind, sent, check in [
+            ("repaired", {**BOOKING, "nights": "2"}, is_booked),
+            ("refused", {"city": "Oslo"}, is_refusal),
+        ]
+    ),
     *(
         Job(f"argument of {label}, {kind}", partial(large_argument, size=size, key=key), libraries)
         for kind, key, libraries in [("text", "text", LIBRARIES), ("models", "seats", CHECK_MODELS)]
