@@ -4,6 +4,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from operator import is_
 from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType, new_class
@@ -79,6 +80,22 @@ def map_types(hint: Any, replace: Callable[[Any], Any]) -> Any:
         return hint
     new_origin = Union if origin is UnionType else new_origin
     return new_origin[new_arguments[0] if len(new_arguments) == 1 else new_arguments]
+
+
+def classes_in(hint: Any) -> list[type]:
+    """List the classes in a hint, and in the fields of those that pydantic has not yet read."""
+    found: dict[int, Any] = {}
+    waiting = [hint]
+    for part in waiting:
+        if id(part) in found:
+            continue
+        found[id(part)] = part
+        if origin := get_origin(part):
+            waiting += [origin, *get_args(part)]
+        elif not hasattr(part, "__pydantic_complete__"):
+            with suppress(Exception):  # pydantic names a hint that cannot be resolved
+                waiting += get_type_hints(part).values() if isinstance(part, type) else [part.__value__]
+    return [part for part in found.values() if isinstance(part, type)]
 
 
 def annotated(hint: Any, metadata: Sequence[Any]) -> Any:

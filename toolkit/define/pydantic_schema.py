@@ -1,8 +1,9 @@
 """Asks pydantic for a type hint's JSON Schema, then corrects it and makes it cheap to send."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from copy import deepcopy
+from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple, get_origin
 from weakref import proxy
@@ -12,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit, to_json
 
 from toolkit.define.docstring import join_descriptions, read_attributes
-from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, map_types
+from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, classes_in, map_types
 from toolkit.schema.defaults import can_show
 from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, null_left_unsaid, or_null
 from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, subschemas
@@ -38,6 +39,7 @@ _NO_HOOKS = {_FIXED_KEYWORDS}
 _CUSTOM_METADATA = ("pydantic_js_extra", "pydantic_js_annotation_functions")
 _LENIENT_SETTINGS = ("validate_by_name", "strip_whitespace", "str_strip_whitespace", "on_error", "missing")
 _SETTINGS = {"config", "metadata", "validate_default", "validation_alias", *_LENIENT_SETTINGS}
+_TEXT_CHANGES = ("strip_whitespace", "to_lower", "to_upper")
 _TEXT_KEYS = ({"type": "str"}, {"type": "any"})
 _KEY_TYPE = "x-key-type"  # passes an index into `key_types` from the generator to the inliner
 
@@ -87,7 +89,7 @@ def _core_schema(hint: Any) -> Any:
     if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
         return vars(hint)["__pydantic_core_schema__"]
     try:
-        adapter = TypeAdapter(map_types(hint, _protected))
+        adapter = TypeAdapter(_protected(hint))
     except PydanticUserError as error:
         if error.code != "typed-dict-version":
             raise
@@ -102,20 +104,26 @@ def _core_schema(hint: Any) -> Any:
     return adapter.core_schema
 
 
-class _OwnReference:
-    """pydantic shares the reference to a recursive model, and would write a hint's annotations into it."""
+class _DefineFirst:
+    """Defines some recursive models before the hint that uses them.
 
-    @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: Callable[[Any], Any]) -> Any:
-        schema = handler(source)
-        return schema | {"metadata": deepcopy(schema["metadata"])} if "metadata" in schema else dict(schema)
+    At a model's first use, pydantic takes the reference that the class itself holds, and would write the
+    hint's annotations into it. Each later use gets a reference of its own.
+    """
+
+    def __init__(self, models: list[type]) -> None:
+        self._models = models
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        for model in self._models:
+            handler.generate_schema(model)
+        return handler(source)
 
 
 def _protected(hint: Any) -> Any:
-    is_finished = isinstance(hint, type) and vars(hint).get("__pydantic_complete__")
-    if is_finished and hint.__pydantic_core_schema__["type"] == "definitions":
-        return annotated(hint, [_OwnReference])
-    return hint
+    finished = [cls for cls in classes_in(hint) if vars(cls).get("__pydantic_complete__")]
+    recursive = [cls for cls in finished if vars(cls)["__pydantic_core_schema__"]["type"] == "definitions"]
+    return annotated(hint, [_DefineFirst(recursive)]) if recursive else hint
 
 
 def _as_list(hint: Any) -> Any:
@@ -169,6 +177,7 @@ class _Generator(GenerateJsonSchema):
         super().__init__()
         self.features: set[str] = set()
         self.key_types: list[Any] = []
+        self._text_changes: dict[str, bool] = {}  # that a class's config makes to every string, keys too
 
     def build_schema_type_to_method(self) -> Any:
         return _Methods(self)
@@ -178,6 +187,9 @@ class _Generator(GenerateJsonSchema):
         self.features.add(kind)
         if not _SETTINGS.isdisjoint(schema):
             self.features.update(_features_in(schema))
+            self._text_changes |= {
+                it: True for it in _TEXT_CHANGES if schema.get("config", {}).get(f"str_{it}")
+            }
         metadata = schema.get("metadata") or {}
         if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
             return super().generate_inner(schema)
@@ -214,6 +226,8 @@ class _Generator(GenerateJsonSchema):
 
     def enum_schema(self, schema: Any) -> Schema:
         _check_choices([member.value for member in schema["members"]])
+        if schema["cls"]._missing_.__func__ is not vars(Enum)["_missing_"].__func__:  # as that of a Flag
+            self.features.add("lenient")
         return super().enum_schema(schema)
 
     def union_schema(self, schema: Any) -> Schema:
@@ -241,12 +255,20 @@ class _Generator(GenerateJsonSchema):
             raise UnsupportedType("a Literal that is a dict's key must hold strings")
         values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
         result: Schema = {"type": "object", "propertyNames": keys, "additionalProperties": values}
-        if schema.get("keys_schema", _TEXT_KEYS[0]) not in _TEXT_KEYS:
+        key_type = schema.get("keys_schema", _TEXT_KEYS[0])
+        if key_type["type"] == "str":
+            key_type = self._text_changes | key_type
+        if key_type not in _TEXT_KEYS:
             self.features.add("converted-keys")
             result[_KEY_TYPE] = len(self.key_types)
-            self.key_types.append(schema["keys_schema"])
+            self.key_types.append(key_type)
         self.update_with_validations(result, schema, self.ValidationsMapping.object)
         return result
+
+    def ordered_dict_schema(self, schema: Any) -> Schema:
+        return self.dict_schema(schema)
+
+    frozendict_schema = counter_schema = ordered_dict_schema
 
     def model_schema(self, schema: Any) -> Schema:
         schema["cls"].model_rebuild(raise_errors=False)  # one with forward references could not be returned

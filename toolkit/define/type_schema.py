@@ -16,7 +16,7 @@ _CORE_TYPES = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "
 # the JSON text that might hold one. Such a call is first checked against the JSON Schema.
 ANY_TEXT = "^"
 HUGE_OR_TINY_NUMBER = "NaN|Infinity|[0-9][eE][-+]?[0-9]{3}|[0-9]{200}"
-_BOOLEAN = "true|false"  # read as 1 or 0
+_NEAR_A_CHOICE = "true|false|[0-9.]{17}|[0-9][eE]-[0-9]{3}"  # read as 1 or 0, or rounded to a choice
 _TIMESTAMP = r'"[-+.0-9][-+.0-9eE]*"|\\u003'  # read as seconds since 1970
 _RECHECK_BY_FORMAT = {  # by `format` or `pattern`
     **dict.fromkeys(("date", "date-time"), _TIMESTAMP),
@@ -152,7 +152,7 @@ def _recheck_patterns(schemas: list[Schema]) -> frozenset[str]:
     for schema in schemas:
         for choice in choices_in(schema) or ():
             if isinstance(choice, (int, float)):
-                patterns.add(ANY_TEXT if isinstance(choice, bool) else _BOOLEAN)
+                patterns.add(ANY_TEXT if isinstance(choice, bool) else _NEAR_A_CHOICE)
         for format in (schema.get("format"), schema.get("pattern")):
             if isinstance(format, str) and format in _RECHECK_BY_FORMAT:
                 patterns.add(_RECHECK_BY_FORMAT[format])

@@ -100,7 +100,10 @@ class RefResolver:
         return all(canonical_json(value[name]) in tags[name] for name in tags if value.get(name) is not None)
 
     def objects_in(
-        self, value: Any, expand: Callable[[Any, Any], list[Schema]]
+        self,
+        value: Any,
+        expand: Callable[[Any, Any], list[Schema]],
+        members: Callable[[Schema, Any], Iterable[tuple[Any, Any]]] = members,
     ) -> Iterator[tuple[Path, dict[str, Any], list[Schema]]]:
         """Yield each object in a value, with its path and the schemas that `expand(schema, object)` gives."""
         waiting: list[tuple[Path, Any, list[Any]]] = [((), value, [self.root])]

@@ -36,6 +36,8 @@ def _repair_and_validate(
     except RecursionError:
         raise InvalidArguments(TOO_DEEP) from None
     errors = repair.errors
+    if errors and not validator.has_more_rules:
+        raise InvalidArguments(explain(name, errors))
     is_convertible = errors and all(error.is_convertible for error in errors)
     if is_convertible and (converted := validator.validate_converted(text)) is not None:
         return converted, text  # as `validate_as_sent` would have, had nothing else needed a repair

@@ -20,7 +20,16 @@ _FORMATS = {  # by `format` or `pattern`
     DECIMAL_TEXT: re.compile(DECIMAL_TEXT),
     INTEGER_TEXT: re.compile(INTEGER_TEXT),
 }
-_NEVER_A_WORD = ("time", "uuid", "uuid4", "email", "uri", "ipv4", "ipv6", "ipvanyaddress")
+_NEVER_A_WORD = (
+    "time",
+    "uuid",
+    "email",
+    "name-email",
+    "uri",
+    "multi-host-uri",
+    "ipv",
+    "fraction",
+)  # prefixes
 _Bounds = dict[str, Callable[[Any, Any], bool]]
 _NUMBER_BOUNDS: _Bounds = {
     "minimum": operator.ge,
@@ -67,7 +76,7 @@ def unmet_rule(value: Any, schema: Schema, check_format: bool) -> str | None:
 
 def can_be_text(text: str, schema: Schema, check_format: bool) -> bool:
     """Say whether a word such as "None" passes the rules that `unmet_rule` leaves to the validator."""
-    if check_format and schema.get("format") in _NEVER_A_WORD:
+    if check_format and str(schema.get("format")).startswith(_NEVER_A_WORD):
         return False
     try:
         return finder(schema.get("pattern", ""))(text)

@@ -27,7 +27,8 @@ with needs_extra("jsonschema"):
     from toolkit.schema.compile import compile_schema
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
-_LONG_WHOLE = r"[0-9]{16}\.0|[:,\[]\s*-?[0-9.]+[eE]\+?[0-9]{2}"
+# A number that a float may round to a whole one, or to another whole one.
+_MAY_ROUND = r"[:,\[]\s*-?(?:[0-9.]{17}|[0-9.]+[eE]\+?[0-9]{2})"
 _MAX_ERRORS = 100
 _REPORT_BYTES = 20_000_000
 _ERROR_BYTES = 400
@@ -84,8 +85,8 @@ class JsonSchemaValidator(ArgumentValidator):
         return self.make_another, (self.schema,)  # what is compiled does not pickle
 
     def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
-        if self._has_integers and finder(_LONG_WHOLE)(text):
-            return None  # a valid integer that a float would change; the repair pass keeps its digits
+        if self._has_integers and finder(_MAY_ROUND)(text):
+            return None  # the repair pass keeps its digits
         return self._read(text, keys_may_repeat)
 
     def validate_repaired(self, text: str) -> dict[str, Any] | list[ArgumentError]:

@@ -60,13 +60,7 @@ _RULES = {
 
 def explain(tool_name: str, errors: list[ArgumentError]) -> str:
     """Write the message for a call. It stays short, however many errors there are."""
-    # Each parameter's first error goes before any second one, so that a long list hides no other parameter.
-    seen: Counter[Path] = Counter()
-    ranks = {}
-    for error in errors:
-        ranks[error] = seen[error.path[:1]]
-        seen[error.path[:1]] += 1
-    ordered = sorted(ranks, key=ranks.__getitem__)
+    ordered = _firsts_first(errors) if len(errors) > 1 else errors
     lines = [f"Invalid arguments for '{tool_name}':"]
     said = set()
     for path, reason, _ in ordered[:_SHOWN_ERRORS]:
@@ -77,6 +71,16 @@ def explain(tool_name: str, errors: list[ArgumentError]) -> str:
         places = ", ".join(dict.fromkeys(_dotted(error.path[:1]) for error in rest))
         lines.append(f"- and more, in {_shorten(places, 300)}")
     return "\n".join(lines)
+
+
+def _firsts_first(errors: list[ArgumentError]) -> list[ArgumentError]:
+    """Put each parameter's first error before any second one, so that a long list hides no other."""
+    seen: Counter[Path] = Counter()
+    ranks = {}
+    for error in errors:
+        ranks[error] = seen[error.path[:1]]
+        seen[error.path[:1]] += 1
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def broken_rule(keyword: str, value: Any = None) -> str:

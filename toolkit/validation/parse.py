@@ -5,7 +5,7 @@ import re
 from ast import literal_eval
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from itertools import dropwhile
 from math import isfinite
 from typing import Any
@@ -18,6 +18,8 @@ from toolkit.validation.messages import describe_value
 MAX_CHARS = 10_000_000
 MAX_DEPTH = 200  # pydantic's parser holds this limit
 TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
+_MAX_REPEATS = 100
+_EXACT = frozenset({str, int, bool, type(None)})
 _ESCAPED_COLON = r"\\u003[aA]"
 _TOKEN = re.compile(
     r"""
@@ -56,7 +58,7 @@ def exact_number(text: str) -> float:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     for key, value in pairs if len(result) < len(pairs) else ():
-        if value is not result[key] and value != result[key]:
+        if value is not result[key] and exact_json(value) != exact_json(result[key]):
             raise InvalidArguments(f"The arguments give the key {key[:60]!r} twice, with different values.")
     return result
 
@@ -69,7 +71,7 @@ def parse_object(text: str) -> dict[str, Any]:
     value: Any = text
     while isinstance(value, str):
         source = value.strip().removeprefix("\ufeff")
-        fenced = _FENCE.fullmatch(source)
+        fenced = source.startswith("`") and _FENCE.fullmatch(source)
         try:
             value = parse(fenced[1] if fenced else source) if source else None
         except InvalidArguments:
@@ -96,8 +98,14 @@ def parse(text: str) -> Any:
 
 
 def _parse_strictly(text: str) -> Any:
-    from_json(text)  # for its limit on depth, and to tell text that is cut off from text that is wrong
-    return _DECODER.raw_decode(text.lstrip())[0]
+    value = from_json(
+        text
+    )  # for its limit on depth, and to tell text that is cut off from text that is wrong
+    if type(value) in _EXACT:
+        return value
+    if type(value) is dict and text.count(":") == len(value) and _EXACT.issuperset(map(type, value.values())):
+        return value
+    return _DECODER.raw_decode(text.lstrip())[0]  # it keeps the digits of a fraction, and sees a repeated key
 
 
 def _is_final(error: Exception) -> bool:
@@ -126,8 +134,11 @@ def _escape_whitespace(string: str) -> str:
 
 def _parse_repeated(text: str) -> Any:
     """Read one value. Some streams send an empty object first, or the same object twice."""
-    values, start = [], _SPACE(text).end()
+    values: list[Any] = []
+    start = _SPACE(text).end()
     while start < len(text):
+        if len(values) == _MAX_REPEATS:
+            raise ValueError("There are too many values.")
         try:
             end = _DECODER.raw_decode(text, start)[1]
         except (json.JSONDecodeError, RecursionError):
@@ -158,7 +169,7 @@ def fits_float(text: str) -> bool:
     return isfinite(number) if number else not text.lower().partition("e")[0].strip("-0.")
 
 
-@cache
+@lru_cache(maxsize=1024)
 def finder(pattern: str) -> Callable[[str], bool]:
     """Make a search for a pattern. pydantic's regular expressions scan twenty times faster than `re`."""
     return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python

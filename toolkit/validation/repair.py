@@ -14,7 +14,6 @@ from toolkit.errors import InvalidArguments
 from toolkit.schema.refs import Choices
 from toolkit.schema.types import (
     DECIMAL_TEXT,
-    SCALARS,
     AlsoNull,
     Path,
     Schema,
@@ -35,7 +34,7 @@ _ANNOTATIONS = frozenset({"description", "title", "default", "discriminator"})
 _TYPE_ONLY = _ANNOTATIONS | {"type"}
 _WRAPPERS = frozenset({"arguments", "parameters", "args", "input"})
 _NOTHING = ("", "null", "None")
-_EXACT = SCALARS - {float}
+_EXACT = {"string": str, "integer": int, "boolean": bool}
 
 
 class _Trial(NamedTuple):
@@ -61,16 +60,19 @@ class Repair:
     def fit_arguments(self, arguments: dict[str, Any]) -> Any:
         """Repair a whole call: take it out of a wrapper, and give parameters their own names back."""
         validator = self._validator
-        if len(arguments) == 1 and not _WRAPPERS.isdisjoint(arguments):
+        while len(arguments) == 1 and not _WRAPPERS.isdisjoint(arguments):
             [(key, inside)] = arguments.items()
             inside = _convert(inside, ["object"])
-            if isinstance(inside, dict) and validator.refuses_key(key):
-                arguments = inside
-        if not validator.aliased.keys().isdisjoint(arguments):
+            if not (isinstance(inside, dict) and validator.refuses_lone_key(key)):
+                break
+            arguments = inside
+        if validator.aliased and not validator.aliased.keys().isdisjoint(arguments):
             renamed = {validator.aliased.get(key, key): value for key, value in arguments.items()}
             if len(renamed) < len(arguments):
                 raise InvalidArguments("The arguments give one parameter under two names.")
             arguments = renamed
+        if validator.is_typed:  # its root has no rule but its properties
+            return self._fit_object(arguments, validator.schema, (), True)
         return self.fit(arguments, validator.schema)
 
     def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:
@@ -78,8 +80,8 @@ class Repair:
             return self._note(value, path, broken_rule("falseSchema"))
         if schema is True:
             schema = {}
-        if type(value) in _EXACT and _TYPE_ONLY.issuperset(schema) and type_of(value) == schema.get("type"):
-            return value  # most values are of this kind: no rule but the type, which they have
+        if type(value) is _only_type(schema):
+            return value
         if value is None and type(schema) is AlsoNull:
             return value
         if combines := not _COMBINING.isdisjoint(schema):
@@ -123,7 +125,11 @@ class Repair:
             if len(self.errors) >= enough:
                 return items
             result.append(self.fit(item, leading[index] if index < len(leading) else rest, (*path, index)))
-        return items if all(map(is_, items, result)) else result  # unchanged, so that its trials stay cached
+        if all(map(is_, items, result)):
+            return items  # the same object, so that its trials stay cached
+        if schema.get("uniqueItems") and (reason := unmet_rule(result, {"uniqueItems": True}, False)):
+            self._note(result, path, reason)
+        return result
 
     def _fit_object(self, given: dict[str, Any], schema: Schema, path: Path, walk_all: bool) -> Any:
         properties, required = schema.get("properties", {}), schema.get("required", ())
@@ -133,6 +139,14 @@ class Repair:
                 self._note(None, (*path, key), f"missing; expected {self._describe(properties.get(key, {}))}")
         result, enough, changed = dict(given), len(self.errors) + MAX_ERRORS, False
         for key, value in given.items():
+            if only_type := _only_type(properties.get(key)):
+                # Most values have no rule but their type, and at worst have come in quotes.
+                if type(value) is only_type:
+                    continue
+                if type(value) is str and type(unquoted := _unquote(value)) is only_type:
+                    result[key], changed = unquoted, True
+                    self._repairs += 1
+                    continue
             place = (*path, key)
             if key in properties:
                 if isinstance(value, str) and value in _NOTHING:
@@ -305,13 +319,24 @@ class Repair:
         return value
 
 
+def _only_type(schema: Any) -> type | None:
+    """Give the type of a schema that takes every value of that type, and has no other rule."""
+    if isinstance(schema, dict) and _TYPE_ONLY.issuperset(schema) and type(schema.get("type")) is str:
+        return _EXACT.get(schema["type"])
+    return None
+
+
+def _unquote(text: str) -> Any:
+    try:
+        return parse(text)
+    except InvalidArguments:
+        return text
+
+
 def _convert(value: Any, types: Sequence[str]) -> Any:
     """Return the one other thing that a value can mean, such as the JSON in a string or 12 for 12.0."""
     if isinstance(value, str):
-        try:
-            value = parse(value)
-        except InvalidArguments:
-            return value
+        value = _unquote(value)
     if (
         isinstance(value, dict)
         and len(value) == 1

@@ -1,5 +1,6 @@
 """Validates the arguments of a typed function: its parameters' types, joined into one pydantic validator."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -112,6 +113,7 @@ class TypedValidator(ArgumentValidator):
         """Join the validators at the first call, since most tools of a large catalog never get one."""
         types = [parameter.type for parameter in self.parameters]
         self._features = frozenset[str]().union(*(each.features for each in types))
+        self.has_more_rules = bool(self._features)  # JSON's own types have none
         self.tries_every_branch = "untagged-classes" in self._features
         self._has_choices = any(parameter.choices for parameter in self.parameters)
         patterns = frozenset[str]().union(*(each.recheck for each in types))
@@ -175,10 +177,11 @@ def _with_lists(value: Any) -> Any:
     """Put a list in each `Iterable` field of a model, where pydantic gives an iterator for one reading."""
     if isinstance(value, Iterator) and type(value).__name__ == "ValidatorIterator":
         value = list(value)
-    if type(value) is tuple:
-        return tuple(map(_with_lists, value))
-    if isinstance(value, list):
-        value[:] = map(_with_lists, value)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_with_lists, value))
+    if isinstance(value, list | deque):
+        for index, item in enumerate(list(value)):
+            value[index] = _with_lists(item)
     elif isinstance(value, dict):
         value.update({key: _with_lists(member) for key, member in value.items()})
     elif is_dataclass(value):

@@ -6,13 +6,17 @@ and the tool would run on its default.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
+from pydantic_core import SchemaError
+
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
-from toolkit.schema.walk import lists_every_key, names_in
+from toolkit.schema.walk import lists_every_key, members, names_in
 from toolkit.validation.messages import unknown_name
+from toolkit.validation.parse import finder
 from toolkit.validation.validator import ArgumentError
 
 _SIMILARITY = 0.8
@@ -40,13 +44,23 @@ class UnlistedKeys:
             yield from self._near_misses(arguments)
 
     def _near_misses(self, arguments: dict[str, Any]) -> Iterator[ArgumentError]:
-        for path, members, schemas in self._resolver.objects_in(arguments, self._resolver.possible_for):
+        resolver = self._resolver
+        for path, given, schemas in resolver.objects_in(arguments, resolver.possible_for, _members):
             names = names_in(schemas)
-            if path and (unlisted := members.keys() - names) and lists_every_key(schemas):
-                absent = [_simplified(name) for name in names if name not in members]
-                for key in filter(unlisted.__contains__, members):
+            if path and (unlisted := given.keys() - names) and lists_every_key(schemas):
+                absent = [_simplified(name) for name in names if name not in given]
+                for key in filter(unlisted.__contains__, given):
                     if get_close_matches(_simplified(key), absent, 1, _SIMILARITY):
                         yield ArgumentError((*path, key), unknown_name(key, names))
+
+
+def _members(schema: Schema, value: Any) -> Iterator[tuple[Any, Any]]:
+    """As `members`, and with those that `patternProperties` describes."""
+    yield from members(schema, value)
+    if isinstance(value, dict):
+        for pattern, member in schema.get("patternProperties", {}).items():
+            with suppress(SchemaError):  # it has lookaround
+                yield from ((key, member) for key in filter(finder(pattern), value))
 
 
 def _is_silent(schema: Schema) -> bool:

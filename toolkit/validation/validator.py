@@ -15,9 +15,7 @@ class ArgumentError(NamedTuple):
 
     path: Path
     reason: str
-    is_convertible: bool = (
-        False  # only the type is wrong, so a user's own validator may yet convert the value
-    )
+    is_convertible: bool = False  # only the type is wrong, which a user's own validator may convert
 
 
 class ArgumentValidator(ABC):
@@ -26,6 +24,7 @@ class ArgumentValidator(ABC):
     schema: Schema  # shares parts with other tools, so it is never changed
     null_clears = False  # as in a PATCH, where null and a missing key mean different things
     is_typed = True  # pydantic converts the values, so `format` is a rule and not only a hint
+    has_more_rules = True  # than the repair pass checks, such as a pattern or a user's own validator
     tries_every_branch = False  # of a recursive union, so that the work multiplies with each level
 
     @abstractmethod
@@ -44,10 +43,11 @@ class ArgumentValidator(ABC):
         """Say whether two keys of a dict with this schema would be converted to the same key."""
         return False
 
-    def refuses_key(self, key: str) -> bool:
-        """Say whether a key is no parameter, and the schema allows no others."""
+    def refuses_lone_key(self, key: str) -> bool:
+        """Say whether a key is no parameter, and a call with only that key cannot be valid."""
         schemas = self.resolver.possible_for(self.schema)
-        return key not in names_in(schemas) and lists_every_key(schemas)
+        needs_others = any(part.get("required") for part in self.resolver.all_of(self.schema))
+        return key not in names_in(schemas) and (needs_others or lists_every_key(schemas))
 
     @cached_property
     def aliased(self) -> dict[str, str]:
