@@ -43,3 +43,4 @@ def test_a_question_that_needs_a_tool(provider, streams):
     assert "Paris" in asked[0]
     assert "17" in answer
     assert "".join(heard).endswith(answer) == streams
+    assert client.usage.input_tokens > client.usage.output_tokens > 0
