@@ -6,7 +6,7 @@ from typing import Any
 from toolkit.adapt.plan import Adapted, Plan
 from toolkit.define.adaptation import Adaptation
 from toolkit.define.invoke import Invoker
-from toolkit.define.provide import Provide, ProvidingInvoker
+from toolkit.define.provide import Provide, ProvidingInvoker, with_providers
 from toolkit.errors import Problem
 from toolkit.schema.choices import Choices
 from toolkit.schema.edit import edit_properties, without_unused_definitions
@@ -46,7 +46,7 @@ def adapt_schema(
         providers = {**invoker.providers, **providers}
         invoker = invoker.inner
     invoker = CheckingInvoker(invoker, adapted, frozenset(providers), tool)
-    return adapted, ProvidingInvoker(invoker, providers) if providers else invoker, []
+    return adapted, with_providers(invoker, providers), plan.problems
 
 
 class _SchemaEdit:
@@ -80,11 +80,9 @@ class _SchemaEdit:
                 self._plan.refuse(
                     name, "has a JSON Schema, and so takes no 'type'", "Narrow it with 'choices'."
                 )
-            if (
-                change.choices is not None
-                and (values := self._plan.choices(name, change.choices)) is not None
-            ):
-                self._narrow(key, name, values)
+            choices = None if change.choices is None else self._plan.choices(name, change.choices)
+            if choices is not None:
+                self._narrow(key, name, choices)
         self._is_closed |= self.rename[key] != key or key in self._choices
 
     def _hide(self, key: str, name: str) -> None:
@@ -94,14 +92,12 @@ class _SchemaEdit:
         for default in self._defaults(key, self._certain):
             self.hidden_defaults.setdefault(name, default)
 
-    def _narrow(self, key: str, name: str, values: list[Any]) -> None:
-        choices = Choices(values)
+    def _narrow(self, key: str, name: str, choices: Choices) -> None:
         if not all(each is None or choices.allow(each) for each in self._defaults(key, self._parts)):
             self._now_required.append(key)
-        if not values:
+        if not choices:
             return self._hide(key, name)
         self._choices[key] = choices
-        self._plan.narrow(name, any_of(_declarations(key, self._parts) or [{}]), choices, self._resolver)
 
     def _defaults(self, key: str, parts: list[Schema]) -> list[Any]:
         declared = [each for it in _declarations(key, parts) for each in self._resolver.possible_for(it)]
@@ -121,7 +117,7 @@ class _SchemaEdit:
             if old in self._descriptions and not _declarations(old, self._parts):
                 properties[key] = self._edit_property(old, True)
             if old in self._choices:
-                properties[key] = _narrowed_property(schema, key, self._choices[old])
+                properties[key] = self._narrowed(schema, key, self._choices[old])
             if old in self._now_required and key not in schema.get("required", ()):
                 schema["required"] = [*schema.get("required", ()), key]
             if self._is_closed:
@@ -131,6 +127,15 @@ class _SchemaEdit:
         if self._is_closed:
             schema["additionalProperties"] = False
         return without_unused_definitions(schema)
+
+    def _narrowed(self, root: Schema, key: str, choices: Choices) -> Schema | None:
+        """The choices stand at the root, where they hold for every branch of a union."""
+        declared = root["properties"].get(key)
+        is_plain = declared is not None and not any("$ref" in part for part in subschemas(declared))
+        resolver = RefResolver({} if is_plain else root)  # indexing the whole schema takes longer
+        if declared is None:
+            declared = any_of(_declarations(key, resolver.possible_for(root)) or [{}])
+        return self._plan.narrow(key, declared, choices, resolver)
 
     def _edit_property(self, key: str, schema: Any) -> Any:
         if schema is False:
@@ -145,13 +150,3 @@ class _SchemaEdit:
 
 def _declarations(key: str, parts: list[Schema]) -> list[Any]:
     return [part["properties"][key] for part in parts if key in part.get("properties", ())]
-
-
-def _narrowed_property(root: Schema, key: str, choices: Choices) -> Schema | bool:
-    """The choices stand at the root, where they hold for every branch of a union."""
-    declared = root["properties"].get(key)
-    is_plain = declared is not None and not any("$ref" in part for part in subschemas(declared))
-    resolver = RefResolver({} if is_plain else root)  # indexing the whole schema would take longer
-    if declared is None:
-        declared = any_of(_declarations(key, resolver.possible_for(root)) or [{}])
-    return choices.narrow(declared, resolver) or False

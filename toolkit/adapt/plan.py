@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Set
 from typing import Any
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json
 
 from toolkit.define.adaptation import Adaptation, Param
 from toolkit.define.invoke import Invoker
@@ -12,7 +12,7 @@ from toolkit.errors import Problem
 from toolkit.schema.choices import Choices
 from toolkit.schema.loading import MAX_BYTES
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema, canonical_json
+from toolkit.schema.types import Schema
 from toolkit.validation.validator import ArgumentValidator
 
 Adapted = tuple[ArgumentValidator, Invoker, list[Problem]]
@@ -36,17 +36,10 @@ class Plan:
         self._provided = invoker.providers if isinstance(invoker, ProvidingInvoker) else {}
         self._filled = (*invoker.contexts, *self._provided)  # the model never saw these
 
-        given = adaptation.parameters
-        own = Adaptation(
-            None,
-            {
-                names.get(name, name): change
-                for name, change in given.items()
-                if self._can_change(name, change)
-            },
-            None if adaptation.only is None else self._own_names(adaptation.only),
-            self._own_names(adaptation.hide),
-        )
+        given = adaptation.parameters.items()
+        changes = {names.get(name, name): change for name, change in given if self._can_change(name, change)}
+        only = None if adaptation.only is None else self._own_names(adaptation.only)
+        own = Adaptation(None, changes, only, self._own_names(adaptation.hide))
         self.change_of = own.change_of
         self.providers = {name: each for name, each in own.parameters.items() if isinstance(each, Provide)}
         self.problems += provider_problems(self.providers, tool, is_async=invoker.is_async)
@@ -70,28 +63,27 @@ class Plan:
             self.problems.append(Problem(f"Parameter {name!r} does not exist in tool '{self.tool}'.", hint))
         return name in self._names
 
-    def choices(self, name: str, given: Iterable[Any]) -> list[Any] | None:
+    def choices(self, name: str, given: Iterable[Any]) -> Choices | None:
         """Copy the choices as JSON. Give None where they are refused."""
         try:
-            values: list[Any] = to_jsonable_python([given] if isinstance(given, str) else [*given])
-            size = len(to_json(values))
+            text = to_json([given] if isinstance(given, str) else [*given])
+            values = from_json(text, allow_inf_nan=False)
         except (TypeError, ValueError):
-            size = None
-        if size is None or to_json(values) != to_json(values, inf_nan_mode="null"):
             self.refuse(name, "has choices that are not a list of JSON values")
-        elif size > _MAX_CHOICE_BYTES:
+            return None
+        if len(text) > _MAX_CHOICE_BYTES:
             self.refuse(name, "has choices that are larger than the limit of 500 kB")
-        else:
-            # A set's order differs between processes, and a provider's cache needs the same schema.
-            return sorted(values, key=canonical_json) if isinstance(given, Set) else values
-        return None
+            return None
+        # A set's order differs between processes, and a provider's cache needs the same schema.
+        return Choices(sorted(values, key=repr) if isinstance(given, Set) else values)
 
-    def narrow(self, name: str, schema: Any, choices: Choices, resolver: RefResolver) -> Schema:
-        narrowed = choices.narrow(schema, resolver)
-        if choices.unused or not narrowed:
-            stray = ", ".join([*choices.unused][:5])
+    def narrow(self, name: str, schema: Any, choices: Choices, resolver: RefResolver) -> Schema | None:
+        """Give None where the choices are refused."""
+        try:
+            return choices.narrow(schema, resolver)
+        except ValueError as stray:
             self.refuse(name, f"cannot take the choices {stray}", "Choices narrow what a parameter takes.")
-        return narrowed or {}
+            return None
 
     def refuse_required(self, name: str) -> None:
         if self.change_of(name) is None:
@@ -106,6 +98,3 @@ class Plan:
 
     def refuse(self, name: str, fault: str, hint: str = "") -> None:
         self.problems.append(Problem(f"Parameter '{name}' in tool '{self.tool}' {fault}.", hint))
-
-    def with_providers(self, invoker: Invoker) -> Invoker:
-        return ProvidingInvoker(invoker, self.providers) if self.providers else invoker

@@ -1,6 +1,7 @@
 """Adapts a typed tool, by joining its parsed parameters anew."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from pydantic_core import to_jsonable_python
 
@@ -8,7 +9,7 @@ from toolkit.adapt.plan import Adapted, Plan
 from toolkit.define.adaptation import UNCHANGED, Param
 from toolkit.define.invoke import Invoker
 from toolkit.define.parameter import LEFT_TO_FUNCTION, UNUSABLE, ToolParameter, default_of, with_hint
-from toolkit.define.provide import Provide
+from toolkit.define.provide import Provide, with_providers
 from toolkit.schema.choices import Choices
 from toolkit.validation.typed import TypedValidator
 
@@ -23,14 +24,15 @@ def adapt_typed(
             continue
         if change is not None and change is not UNCHANGED:
             parameter = _changed(parameter, change, plan)
-        if change is not None and parameter.choices != []:
+        has_no_choices = parameter.choices is not None and not parameter.choices
+        if change is not None and not has_no_choices:
             offered.append(parameter)
         elif not parameter.default:
             plan.refuse_required(parameter.name)
         elif parameter.default is not LEFT_TO_FUNCTION:
             hidden.append(parameter)
     plan.check_keys([each.key for each in offered])
-    return TypedValidator(offered, hidden), plan.with_providers(invoker), plan.problems
+    return TypedValidator(offered, hidden), with_providers(invoker, plan.providers), plan.problems
 
 
 def _changed(parameter: ToolParameter, change: Param, plan: Plan) -> ToolParameter:
@@ -40,28 +42,24 @@ def _changed(parameter: ToolParameter, change: Param, plan: Plan) -> ToolParamet
             parameter = with_hint(parameter, change.type)
         except (NameError, *UNUSABLE):
             plan.refuse(name, f"is given a type that JSON cannot carry: {change.type!r}")
-    default, values = parameter.default, parameter.choices
+    default, choices = parameter.default, parameter.choices
     if change.choices is not None:
-        values = plan.choices(name, change.choices)
-        if values is not None and not _allows_default(Choices(values), parameter):
+        choices = plan.choices(name, change.choices)
+        if default and choices is not None and not _allows_default(choices, parameter):
             default = {}
-    if values:
-        resolver = parameter.type.resolver()
-        plan.narrow(name, parameter.schema(), Choices(values), resolver)
-    description = change.description or parameter.description
-    return parameter._replace(
-        key=change.name or parameter.key, description=description, default=default, choices=values
-    )
+    if choices:
+        # New choices must be among those of an earlier adaptation, and a new type must take those.
+        own = parameter.type
+        schema = own.schema if change.type is not None else parameter.schema(own)
+        if not plan.narrow(name, schema, choices, own.resolver()):
+            choices = None
+    key, description = change.name or parameter.key, change.description or parameter.description
+    return parameter._replace(key=key, description=description, default=default, choices=choices)
 
 
 def _allows_default(choices: Choices, parameter: ToolParameter) -> bool:
     """None stands for no value, and so is always allowed."""
-    try:
+    with suppress(TypeError, ValueError):  # it is made from the other arguments, or is no JSON
         default = to_jsonable_python(default_of(parameter))
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-    ):  # there is none, it needs the other arguments, or it is no JSON
-        return False
-    return default is None or choices.allow(default)
+        return default is None or choices.allow(default)
+    return False

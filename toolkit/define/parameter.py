@@ -32,14 +32,11 @@ class ToolParameter(NamedTuple):
     type: TypeSchema
     default: dict[str, Any]  # the settings of pydantic's `default` schema; empty where it is required
     description: str
-    choices: list[Any] | None = None  # from `Tool.adapt`, as JSON
+    choices: Choices | None = None  # from `Tool.adapt`
 
-    def schema(self, own: TypeSchema | None = None) -> Schema:
-        """Give the schema of its type, or of another reading of that, with its choices."""
-        own = own or self.type
-        if self.choices is None:
-            return own.schema
-        return Choices(self.choices).narrow(own.schema, own.resolver()) or own.schema
+    def schema(self, own: TypeSchema) -> Schema:
+        """Give the schema of a reading of its type, with its choices."""
+        return own.schema if self.choices is None else self.choices.narrow(own.schema, own.resolver())
 
 
 def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolParameter:

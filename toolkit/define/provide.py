@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from inspect import Parameter
+from types import FunctionType
 from typing import Any, NoReturn
 
 from toolkit.context import ToolContext
@@ -12,6 +13,7 @@ from toolkit.define.invoke import Invoker, is_async, written_function
 from toolkit.errors import Problem
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_BY_POSITION = Parameter("ctx", Parameter.POSITIONAL_ONLY)
 
 
 class Provide:
@@ -104,6 +106,10 @@ class ProvidingInvoker(Invoker):
         return {name: values[sources.index(each.source)] for name, each in self.providers.items()}
 
 
+def with_providers(invoker: Invoker, providers: Mapping[str, Provide]) -> Invoker:
+    return ProvidingInvoker(invoker, providers) if providers else invoker
+
+
 def provider_problems(providers: Mapping[str, Provide], tool: str, *, is_async: bool) -> list[Problem]:
     problems = []
     for name, provider in providers.items():
@@ -119,6 +125,10 @@ def provider_problems(providers: Mapping[str, Provide], tool: str, *, is_async: 
 
 def _wanted_parameters(source: Callable[..., Any]) -> list[Parameter]:
     """List what a source must be given. The `tz` of `datetime.now` has a default, and is left to it."""
+    if type(source) is FunctionType and not vars(source):  # a lambda for each request must cost little
+        code = source.__code__
+        if not (source.__defaults__ or code.co_kwonlyargcount):
+            return [_BY_POSITION] * code.co_argcount
     try:
         parameters = [each for each in signature_of(source).parameters.values() if each.kind not in _VARIADIC]
     except ValueError:  # some built-ins have no signature

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import cached_property, partial
 from inspect import Parameter
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic_core import SchemaError
 
@@ -31,7 +31,7 @@ from toolkit.errors import Problem
 from toolkit.schema.types import SCALARS, Schema
 
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
-_PLAIN_DEFAULTS = SCALARS | {type}  # `Parameter.empty` is a class
+_ORDINARY = SCALARS | {list, dict, type(Literal), Parameter.empty}
 _DEFINE_IT = "Define or import it at the top of the module, outside 'if TYPE_CHECKING'."
 _JSON_TYPES = (
     "Use a type that pydantic reads from JSON. Pass anything else with Provide, or through __init__."
@@ -211,9 +211,7 @@ class _Reader:
             hint, unresolved = namespace.resolve(parameter.annotation), None
         except Exception as error:  # a hint is any expression
             hint, unresolved = Any, error
-        # Most parameters are of this kind, and hold no context or marker.
-        is_plain = type(hint) is type and hint in SCALARS and type(parameter.default) in _PLAIN_DEFAULTS
-        parts = [] if is_plain else [*outer_parts(hint), parameter.default]
+        parts = _unusual_parts(hint, parameter.default)
         change = self._adaptation.change_of(name) if self._adaptation else UNCHANGED
 
         if isinstance(change, Provide):
@@ -293,6 +291,8 @@ class _Reader:
         arguments = self._suggestion.arguments()
         if self._adaptation and arguments:
             advice = f"Add to the Tool.adapt call: {', '.join(arguments)}"
+            if self._suggestion.is_worth_showing:
+                advice += ". To offer a parameter with another type than its hint, give it Param(type=...)."
             self.problems = [problem._replace(hint=advice) for problem in self.problems]
         elif self._suggestion.is_worth_showing:
             call = f"Tool.adapt({', '.join([self._target.definition.__name__, *arguments])})"
@@ -326,6 +326,15 @@ class _Reader:
         fault = f"has a type hint that cannot be resolved: {_first_line(error)}"
         self._refuse_parameter(parameter.name, fault, _DEFINE_IT)
         self._suggestion.leave_out(parameter.name, has_default=_has_own_default(parameter))
+
+
+def _unusual_parts(hint: Any, default: Any) -> list[Any]:
+    """List what may be a context, a `Provide` or a framework's marker. Most parameters have nothing."""
+    parts = []
+    for part in (*outer_parts(hint), default):
+        if (part if type(part) is type else type(part)) not in _ORDINARY:
+            parts.append(part)
+    return parts
 
 
 def _has_own_default(parameter: Parameter) -> bool:

@@ -1,62 +1,79 @@
 """Narrows a schema to a list of choices: those of its value or, for an array, of its items."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema, canonical_json, type_of
+from toolkit.schema.types import JSON_TYPES, Schema, canonical_json, type_of
 from toolkit.schema.walk import UNIONS, item_schemas
 
 
 class Choices:
-    """The JSON values that are allowed.
-
-    Attributes:
-        unused: Those that have fitted no schema given to `narrow`, by their canonical JSON.
-    """
+    """The JSON values that are allowed, in their order and each once."""
 
     def __init__(self, values: list[Any]) -> None:
-        self._values = {canonical_json(value): value for value in values}
-        self.unused = dict(self._values)
+        self._values = _by_key(values)
+        self._types = {JSON_TYPES[kind] for kind in set(map(type, values))}
+
+    def __len__(self) -> int:
+        return len(self._values)
 
     def allow(self, value: Any) -> bool:
-        return canonical_json(value) in self._values or (
-            isinstance(value, list) and all(map(self.allow, value))
-        )
+        is_listed = _by_key([value]).keys() <= self._values.keys()
+        return is_listed or (isinstance(value, list) and all(map(self.allow, value)))
 
-    def narrow(self, schema: Any, resolver: RefResolver) -> Schema | None:
-        """Give a copy that takes only the choices which the schema takes, or None where it takes none."""
+    def narrow(self, schema: Any, resolver: RefResolver) -> Schema:
+        """Give a copy that takes only the choices. Raise `ValueError`, naming those that it cannot take."""
+        unused = dict(self._values)
+        narrowed = self._narrow(schema, resolver, unused)
+        if unused or not narrowed:
+            raise ValueError(", ".join(map(canonical_json, [*(unused or self._values).values()][:5])))
+        return narrowed
+
+    def _narrow(self, schema: Any, resolver: RefResolver, unused: dict[object, Any]) -> Schema | None:
+        """Give None where no choice fits. Those that do are taken out of `unused`."""
         if not isinstance(schema, dict):
-            return self.narrow({}, resolver) if schema else None
+            return self._narrow({}, resolver, unused) if schema else None
         for keyword in UNIONS:
             if keyword in schema and "type" not in schema:
-                return self._narrow_union(schema, keyword, resolver)
+                branches = [self._narrow(branch, resolver, unused) for branch in schema[keyword]]
+                return _with_branches(schema, keyword, [branch for branch in branches if branch])
         types = resolver.types(schema)
-        if types - {"null"} == {"array"} and not any(
-            isinstance(each, list) for each in self._values.values()
-        ):
-            return self._narrow_items(schema, resolver)
-        listed = resolver.choices(schema)
-        fitting = []
-        for text, value in self._values.items():
-            if type_of(value) in types and (listed is None or text in listed):
-                fitting.append(value)
-                self.unused.pop(text, None)
-        return _without(schema, "const") | {"enum": fitting} if fitting else None
+        if types - {"null"} == {"array"} and "array" not in self._types:
+            leading, rest = item_schemas(schema)
+            *places, items = [self._narrow(each, resolver, unused) for each in (*leading, rest)]
+            narrowed: Schema = schema | {"type": "array", "items": items or False}
+            if places:
+                return narrowed | {"prefixItems": places} if all(places) else None
+            return narrowed if items else None
 
-    def _narrow_union(self, schema: Schema, keyword: str, resolver: RefResolver) -> Schema | None:
-        branches = [narrowed for branch in schema[keyword] if (narrowed := self.narrow(branch, resolver))]
-        rest = _without(schema, keyword)
-        if len(branches) == 1 and (rest.keys() & branches[0].keys()) <= {"description", "title"}:
-            return branches[0] | rest
-        return rest | {keyword: branches} if branches else None
+        fitting = self._values
+        if not self._types <= types:
+            fitting = {key: value for key, value in fitting.items() if type_of(value) in types}
+        if (listed := resolver.choices(schema)) is not None:
+            known = _by_key(listed.values())
+            fitting = {key: value for key, value in fitting.items() if key in known}
+        for key in fitting:
+            unused.pop(key, None)
+        return _without(schema, "const") | {"enum": [*fitting.values()]} if fitting else None
 
-    def _narrow_items(self, schema: Schema, resolver: RefResolver) -> Schema | None:
-        leading, rest = item_schemas(schema)
-        narrowed: Schema = schema | {"type": "array", "items": self.narrow(rest, resolver) or False}
-        if not leading:
-            return narrowed if narrowed["items"] else None
-        narrowed["prefixItems"] = [self.narrow(each, resolver) for each in leading]
-        return narrowed if all(narrowed["prefixItems"]) else None
+
+def _by_key(values: Iterable[Any]) -> dict[object, Any]:
+    """Python's `==` has 1 equal to True, so only text and integers are their own keys, which is quicker."""
+    return {
+        value if type(value) is str or type(value) is int else _slow_key(value): value for value in values
+    }
+
+
+def _slow_key(value: Any) -> object:
+    return int(value) if type_of(value) == "integer" else (canonical_json(value),)
+
+
+def _with_branches(schema: Schema, keyword: str, branches: list[Schema]) -> Schema | None:
+    rest = _without(schema, keyword)
+    if len(branches) == 1 and (rest.keys() & branches[0].keys()) <= {"description", "title"}:
+        return branches[0] | rest
+    return rest | {keyword: branches} if branches else None
 
 
 def _without(schema: Schema, keyword: str) -> Schema:

@@ -9,6 +9,7 @@ from toolkit.schema.types import ALL_TYPES, Path, Schema, canonical_json, choice
 from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, names_in, under
 
 _JOINED = ("allOf", "if", "then", "else", "dependentSchemas", "dependencies")
+_LEADS_ON = frozenset({"$ref", *FOR_ITSELF})
 
 Choices = dict[str, Any]  # values, by their canonical JSON
 
@@ -192,7 +193,8 @@ def reachable(schema: Any, next_parts: Callable[[Schema], list[Schema]]) -> list
     for part in waiting:
         if isinstance(part, dict) and id(part) not in found:
             found[id(part)] = part
-            waiting += next_parts(part)
+            if not _LEADS_ON.isdisjoint(part):
+                waiting += next_parts(part)
     return [*found.values()]
 
 

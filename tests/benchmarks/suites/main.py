@@ -8,7 +8,7 @@ from functools import partial
 
 from tests import corpus
 from tests.benchmarks import dispatch, workloads
-from tests.benchmarks.harness import LIBRARIES, Job, name_of, require, time_command
+from tests.benchmarks.harness import LIBRARIES, Job, name_of, require, time_command, time_once
 from tests.benchmarks.workloads import rows_with, shared_rows, time_corpus_calls
 
 
@@ -16,6 +16,33 @@ def registration(library, *, nested=False):
     rows = rows_with(nested=True) if nested else shared_rows()
     seconds, _ = workloads.time_registration(library, rows)
     return {"s": seconds}
+
+
+def adapting(library, *, from_schema=False):
+    """The time to give a registered tool one tenant's choices, and get its schema."""
+    from toolkit import Param, Tool, ToolRegistry
+
+    texts = {}
+    for tool in ToolRegistry(workloads.define(library, shared_rows())):
+        if from_schema:
+            tool = Tool.from_schema(tool.name, tool.description, tool.parameters, dict)
+        for name, schema in tool.parameters["properties"].items():
+            if schema.get("type") == "string" and schema.keys().isdisjoint(("enum", "const")):
+                texts[tool] = name
+    choices = [f"channel-{number}" for number in range(10)]
+
+    def offer():
+        tools = [Tool.adapt(tool, parameters={name: Param(choices=choices)}) for tool, name in texts.items()]
+        return ToolRegistry(tools).schemas()
+
+    offer()  # an earlier request
+    seconds, schemas = time_once(offer)
+    offered = [workloads.parameters_of(each)["properties"] for each in schemas]
+    require(
+        all(each[name]["enum"] == choices for each, name in zip(offered, texts.values(), strict=True)),
+        schemas,
+    )
+    return {"s": seconds / len(texts)}
 
 
 def dispatched_call(library):
@@ -58,6 +85,8 @@ DISPATCHERS = tuple(name for name in LIBRARIES if hasattr(dispatch, name))
 JOBS = [
     Job("register a tool, get its schema", registration, fresh=True, goal=3),
     Job("register, nested models", partial(registration, nested=True), goal=2),
+    Job("adapt a tool, get its schema", adapting, ("toolkit",)),
+    Job("adapt a JSON Schema tool, get its schema", partial(adapting, from_schema=True), ("toolkit",)),
     Job("one call, sync", time_corpus_calls, goal=2),
     Job("one call, async", async_calls, goal=2),
     Job("one call, nested models, sync", partial(time_corpus_calls, nested=True), goal=2),
