@@ -18,13 +18,13 @@ from toolkit.errors import (
     ToolTimeout,
     UnknownToolError,
 )
-from toolkit.messages import File, Image, PendingApproval, ToolCall, ToolResult
+from toolkit.messages import Approve, Deny, File, Image, PendingApproval, ToolCall, ToolEvent, ToolResult
 from toolkit.registry import ToolRegistry, default_registry, register_tool
 from toolkit.tool import Tool
 
 if typing.TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
-    from toolkit.execution.stores import ApprovalStore
+    from toolkit.execution.stores import ApprovalStore, ResultStore
 else:
 
     def __getattr__(name: str) -> object:
@@ -32,9 +32,9 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'toolkit' has no attribute {name!r}")
         from toolkit.execution.executor import ToolExecutor
-        from toolkit.execution.stores import ApprovalStore
+        from toolkit.execution.stores import ApprovalStore, ResultStore
 
-        globals().update(ToolExecutor=ToolExecutor, ApprovalStore=ApprovalStore)
+        globals().update(ToolExecutor=ToolExecutor, ApprovalStore=ApprovalStore, ResultStore=ResultStore)
         return globals()[name]
 
     def __dir__() -> list[str]:
@@ -44,7 +44,9 @@ else:
 __all__ = [
     "ApprovalRequired",
     "ApprovalStore",
+    "Approve",
     "CallRefused",
+    "Deny",
     "File",
     "Image",
     "InvalidApproval",
@@ -53,12 +55,14 @@ __all__ = [
     "Param",
     "PendingApproval",
     "Provide",
+    "ResultStore",
     "Tool",
     "ToolBase",
     "ToolCall",
     "ToolContext",
     "ToolDefinitionError",
     "ToolError",
+    "ToolEvent",
     "ToolExecutor",
     "ToolRegistry",
     "ToolResult",

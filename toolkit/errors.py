@@ -18,10 +18,18 @@ The model, so these are a result's `error`:
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 if TYPE_CHECKING:
     from toolkit.messages import PendingApproval, ToolResult
+
+Reason = Literal["used", "expired", "unknown", "other_call"]
+_REASONS = {
+    "used": "has been used",
+    "expired": "has expired",
+    "unknown": "is unknown to this store and scope",
+    "other_call": "was issued for another call",
+}
 
 
 class Problem(NamedTuple):
@@ -53,7 +61,10 @@ class UnknownToolError(KeyError):
 
 
 class ApprovalRequired(Exception):
-    """Nothing has run. Repeat the call with `approvals={token: True or False}` for each `pending` item."""
+    """Repeat the batch with `approvals={token: answer}` for each `pending` item.
+
+    Nothing has run, unless a script has paused. `ran` then has the results of the calls that have.
+    """
 
     def __init__(self, pending: Sequence["PendingApproval"], ran: Sequence["ToolResult"] = ()) -> None:
         super().__init__(pending)
@@ -67,7 +78,15 @@ class ApprovalRequired(Exception):
 
 
 class InvalidApproval(ValueError):
-    """A token is used, expired, unknown or issued for another call. Nothing has run."""
+    """A token does not hold, and `reason` says why. Nothing has run."""
+
+    def __init__(self, message: str = "", reason: Reason = "unknown") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+    @classmethod
+    def because(cls, reason: Reason) -> Self:
+        return cls(f"An approval token {_REASONS[reason]}. Nothing has run.", reason)
 
 
 class ToolError(Exception):

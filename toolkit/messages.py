@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from toolkit.errors import ToolError
 from toolkit.images import image_type
@@ -97,6 +97,10 @@ class ToolResult:
         if images or files or echo or error is not None or not ok:
             fields.update(images=images, error=error, ok=ok and error is None, files=files, echo=echo)
 
+    def marked_as_cut(self) -> "ToolResult":
+        self.__dict__["was_cut"] = True
+        return self
+
     def unwrap(self) -> Any:
         """Return what the tool returned, or raise what went wrong."""
         if self.ok:
@@ -110,3 +114,36 @@ class PendingApproval:
 
     call: ToolCall
     token: str
+
+
+@dataclass(frozen=True)
+class Approve:
+    """A yes. With `arguments`, the call runs with those in place of its own, and the model is told."""
+
+    arguments: Arguments = None
+
+
+@dataclass(frozen=True)
+class Deny:
+    """A no, with a reason for the model."""
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False  # so that `if answer:` never takes it for a yes
+
+
+Answer = bool | Approve | Deny
+
+
+@dataclass(frozen=True)
+class ToolEvent:
+    """What `astream` tells of a call: that its tool has started, how it is going, or its result."""
+
+    kind: Literal["start", "progress", "result"]
+    call_id: str | None
+    name: str
+    message: str | None = None
+    done: float | None = None
+    total: float | None = None
+    result: ToolResult | None = None

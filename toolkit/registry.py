@@ -35,6 +35,7 @@ class ToolRegistry:
     def __init__(self, tools: Iterable[object] = ()) -> None:
         self._tools: dict[str, Tool] = {}
         self._watchers: dict[object, Callable[[], object]] = {}
+        self.readers: list[str] = []  # the names that `ReadResult` has here
         for tool in tools:
             self.register(tool)
 
@@ -45,8 +46,7 @@ class ToolRegistry:
         with _lock:
             if (earlier := self._tools.get(tool.name)) and is_name(tool.name):
                 tool = _replacement(earlier, tool, given)
-            self._tools[tool.name] = tool
-            self._snapshot = None
+            self._set(tool.name, tool)
         if current := checker.get():
             current.registered(self, tool)
         self._announce()
@@ -55,22 +55,31 @@ class ToolRegistry:
     def _put(self, tool: Tool) -> None:
         """Add a tool, or replace the one of its name in one step, so that no call finds it missing."""
         with _lock:
-            self._tools[tool.name] = tool
-            self._snapshot = None
+            self._set(tool.name, tool)
         self._announce()
+
+    def _set(self, name: str, tool: Tool | None) -> None:
+        if name in self.readers:
+            self.readers.remove(name)
+        if tool is None:
+            del self._tools[name]
+        else:
+            self._tools[name] = tool
+            if tool.reads_results:
+                self.readers.append(name)
+        self._snapshot = None
 
     def unregister(self, name: str) -> None:
         with _lock:
-            removed = self._tools.pop(name, None)
-            self._snapshot = None
-        if not removed:
-            raise self._unknown(name)
+            if name not in self._tools:
+                raise self._unknown(name)
+            self._set(name, None)
         self._announce()
 
     def clear(self) -> None:
         with _lock:
-            self._tools.clear()
-            self._snapshot = None
+            for name in [*self._tools]:
+                self._set(name, None)
         self._announce()
 
     def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
@@ -183,7 +192,7 @@ class _Searchable(ToolRegistry):
 
         check_embed(embed)
         self._embed = embed
-        self._catalog, self._watchers = catalog, catalog._watchers
+        self._catalog, self._watchers, self.readers = catalog, catalog._watchers, catalog.readers
         self._always = [catalog[name].name for name in as_names(always)]
         search = search_tool(partial(catalog.search, embed=embed))
         self._own = {tool.name: tool for tool in (search, CALL_TOOL)}

@@ -65,6 +65,11 @@ class Tool:
         return self.read_only or self.idempotent
 
     @property
+    def reads_results(self) -> bool:
+        """Whether it is `ReadResult`, for which an executor keeps the results that it cuts."""
+        return getattr(self.source, "_reads_results", None) is True
+
+    @property
     def parameters(self) -> Schema:
         """The JSON Schema of the arguments, as a fresh copy."""
         copy: Schema = to_jsonable_python(self.validator.schema)

@@ -1,6 +1,7 @@
 """`toolkit call`: run one call as a model would, and print what the model would read."""
 
 import argparse
+import json
 from typing import Any
 
 from toolkit.cli.target import add_target, load_registry
@@ -15,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "arguments", metavar="JSON", nargs="?", help="the arguments, or - to read them from stdin"
     )
+    parser.add_argument("--context", metavar="JSON", type=_json, help="what tools get as ctx.data")
     parser.add_argument("--approve", action="store_true", help="run the call even if it needs approval")
 
 
@@ -27,6 +29,13 @@ def run(options: argparse.Namespace) -> int:
     executor = ToolExecutor(load_registry(options.target), approve=approve)
     arguments = read_text("-") if options.arguments == "-" else options.arguments
     with prints_to_stderr():
-        result = executor.execute(options.name, arguments)
+        result = executor.execute(options.name, arguments, context=options.context)
     show(result.content)
     return 0 if result.ok else 1
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"it is not JSON ({error}). Text needs double quotes.") from None

@@ -18,6 +18,7 @@ class Invoker(ABC):
     is_async: bool
     contexts: tuple[str, ...] = ()  # the parameters that take the context
     is_local = False  # it holds a connection of this process, and so never goes to a pool
+    is_script = False  # it calls other tools, so the executor runs it as a `ScriptInvoker`
     needs_instance = False  # it has a class whose `__init__` needs arguments, and so cannot be called
 
     @abstractmethod

@@ -1,64 +1,96 @@
 """Decides which calls of a batch may run, before any of them does."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from toolkit.errors import ApprovalRequired, CallRefused, InvalidApproval
+from pydantic_core import to_json
+
+from toolkit.context import ToolContext
+from toolkit.errors import CallRefused, InvalidApproval
 from toolkit.execution.backends import Backend
 from toolkit.execution.call import CallState
-from toolkit.messages import PendingApproval, ToolCall
-from toolkit.tool import Question
+from toolkit.execution.stores import Unspent, digest, new_id
+from toolkit.messages import Answer, Approve, Deny, PendingApproval, ToolCall
+from toolkit.schema.defaults import fill_defaults
+from toolkit.schema.walk import subschemas
+from toolkit.validation.parse import canonical_arguments, exact_json, parse_object
 
 if TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
+    from toolkit.execution.journal import Journal
 
-Approvals = Mapping[str, bool] | None
+Answers = Mapping[str, Answer]  # by token
+Approvals = Answers | None
+Approver = Callable[[ToolContext[Any]], Answer | Awaitable[Answer]]
 
 
 def may_need_approval(call: CallState) -> bool:
-    return call.tool is not None and call.tool.requires_approval is not False
+    tool = call.tool
+    return tool is not None and (tool.requires_approval is not False or tool.invoker.is_script)
 
 
-async def approve(
-    executor: "ToolExecutor", calls: list[CallState], answers: Mapping[str, bool], backend: Backend
-) -> None:
-    """Mark the calls that are denied, or raise where the batch must wait."""
-    store, approve = executor.approval_store, executor.approve
-    if not all(isinstance(token, str) and isinstance(answer, bool) for token, answer in answers.items()):
-        raise InvalidApproval("Approvals must map each token to True or False. Nothing has run.")
-    valid = [call for call in calls if call.runnable_tool]
-    needing = {position for position, call in enumerate(valid) if await _needs_approval(call, backend)}
+def check_answers(answers: Answers) -> None:
+    if not all(isinstance(token, str) and isinstance(answer, Answer) for token, answer in answers.items()):
+        raise InvalidApproval(
+            "Approvals must map each token to True, False, Approve or Deny. Nothing has run."
+        )
 
-    tokens: dict[int, str] = {}
-    if answers:
 
-        def settles_batch(pairs: dict[int, str]) -> bool:
-            return approve is not None or needing <= pairs.keys()
+async def decide(
+    executor: "ToolExecutor",
+    calls: list[CallState],
+    answers: Answers,
+    backend: Backend,
+    journal: "Journal | None" = None,
+) -> list[CallState]:
+    """Apply each call's answer, and return the calls that still lack one. If any does, no token is spent."""
+    store = executor.approval_store
+    needing = [call for call in calls if call.result is None and await _needs_approval(call, backend)]
+    found = await backend.call(store.look_up, [*answers]) if answers else {}
+    request = journal.id if journal else new_id()  # a token holds again only for the same request
+    tokens = _pair_unspent(found, calls)
+    unspent = {token: digest(_identity(call, with_id=False)) for token, call in tokens.items()}
+    tokens |= _pair_spent(found, calls, answers, request)
 
-        identities = [_identity(call) for call in valid]
-        tokens = await backend.call(store.redeem, [*answers], identities, settles_batch)
-    undecided = [valid[position] for position in sorted(needing - tokens.keys())]
-
-    if approve is not None:
+    answered = set(tokens.values())
+    undecided = [call for call in needing if call not in answered]
+    for token, call in tokens.items():
+        _apply(answers[token], call)
+    if executor.approve:
         for call in undecided:
-            if await _consult(approve, call, backend) is not True and call.runnable_tool:
-                _deny(call)
+            _apply(await _consult(executor.approve, call, backend), call)
     elif undecided:
-        issued = await backend.call(store.issue, [_identity(call) for call in undecided])
-        shown = [ToolCall(call.tool_name, json.loads(call.text), call.id) for call in undecided]
-        raise ApprovalRequired([PendingApproval(*pair) for pair in zip(shown, issued, strict=True)])
-    for position, token in tokens.items():
-        if not answers[token]:
-            _deny(valid[position])
+        return undecided
+    if unspent:
+        receipts = {
+            token: json.dumps(
+                [request, _digest_of(answers[token]), tokens[token].position, identity]
+            ).encode()
+            for token, identity in unspent.items()
+        }
+        await backend.call(store.spend, receipts, journal.expires if journal else 0)
+    elif answers and not (journal and journal.has_key):
+        raise InvalidApproval.because("used")
+    return []
+
+
+async def ask(executor: "ToolExecutor", calls: list[CallState], backend: Backend) -> list[PendingApproval]:
+    """Issue a token for each call, bound to all that the approver is shown."""
+    tokens = await backend.call(executor.approval_store.issue, [_identity(call) for call in calls])
+    shown = [ToolCall(call.tool_name, json.loads(_with_defaults(call)), call.id) for call in calls]
+    return [PendingApproval(call, token) for call, token in zip(shown, tokens, strict=True)]
+
+
+# Asking the developer's functions
 
 
 async def _needs_approval(call: CallState, backend: Backend) -> bool:
-    rule = call.tool.requires_approval if call.tool else False
+    rule = call.runnable_tool.requires_approval if call.runnable_tool else False
     return rule if isinstance(rule, bool) else bool(await _consult(rule, call, backend, may_block=False))
 
 
-async def _consult(question: Question, call: CallState, backend: Backend, *, may_block: bool = True) -> Any:
+async def _consult(question: Approver, call: CallState, backend: Backend, *, may_block: bool = True) -> Any:
     """Where the developer's function raises, the call fails, and does not run."""
     try:
         return await backend.call(question, call.context, may_block=may_block)
@@ -69,13 +101,117 @@ async def _consult(question: Question, call: CallState, backend: Backend, *, may
         return None
 
 
-def _deny(call: CallState) -> None:
-    call.is_denied = True
-    call.error = CallRefused(f"The call of '{call.tool_name}' was denied, and did not run. Do not repeat it.")
+# Answers
 
 
-def _identity(call: CallState) -> str:
-    """The same for the same call, however its JSON is spaced or ordered, and whether it says 5 or 5.0."""
+def _apply(answer: object, call: CallState) -> None:
+    """Only `True` and `Approve` are a yes. Raise `InvalidArguments` for a wrong edit."""
+    if not call.runnable_tool or answer is True:
+        return
+    if not isinstance(answer, Approve):
+        reason = f" The reason: {answer.reason}" if isinstance(answer, Deny) and answer.reason else ""
+        message = f"The call of '{call.tool_name}' was denied, and did not run. Do not repeat it.{reason}"
+        call.error, call.is_denied = CallRefused(message), True
+    elif answer.arguments is not None:
+        before = _identity(call)
+        call.edit(call.runnable_tool, answer.arguments)
+        if _identity(call) != before:
+            call.note = (
+                f"The approver changed the arguments of '{call.tool_name}' to {_without_secrets(call)}."
+            )
+
+
+def _without_secrets(call: CallState) -> str:
+    assert call.tool
+    arguments, resolver = parse_object(call.text), call.tool.validator.resolver
+    for _, holder, schemas in resolver.objects_in(arguments, resolver.possible_for):
+        for schema in schemas:
+            for key, declared in schema.get("properties", {}).items():
+                if key in holder and any(part.get("writeOnly") for part in subschemas(declared)):
+                    holder[key] = "**********"
+    return exact_json(arguments)
+
+
+def answer_to_json(answer: Answer) -> Any:
+    if isinstance(answer, Deny):
+        return {"reason": answer.reason}
+    if not isinstance(answer, Approve):
+        return answer
+    edit = answer.arguments
+    if edit is None:
+        return True
+    return {"arguments": edit if isinstance(edit, str) else to_json(dict(edit)).decode()}
+
+
+def answer_from_json(data: Any) -> Answer:
+    if isinstance(data, bool):
+        return data
+    return Deny(**data) if "reason" in data else Approve(**data)
+
+
+# Pairing tokens with calls
+
+
+def _pair_unspent(found: dict[str, Unspent | bytes], calls: list[CallState]) -> dict[str, CallState]:
+    """Identical calls get their tokens in the order of issue, and those that have a result come last."""
+    unspent = sorted((state, token) for token, state in found.items() if isinstance(state, Unspent))
+    candidates: dict[str, list[CallState]] = {}
+    for call in sorted(calls, key=lambda call: call.result is not None) if unspent else ():
+        if call.runnable_tool:
+            for identity in (_identity(call), _identity_as_sent(call)):
+                candidates.setdefault(digest(identity), []).append(call)
+    pairs: dict[CallState, str] = {}
+    for state, token in unspent:
+        free = [call for call in candidates.get(state.call, ()) if call not in pairs]
+        if not free:
+            raise InvalidApproval.because("other_call")
+        pairs[free[0]] = token
+    return {token: call for call, token in pairs.items()}
+
+
+def _pair_spent(
+    found: dict[str, Unspent | bytes], calls: list[CallState], answers: Answers, request: str
+) -> dict[str, CallState]:
+    """A spent token holds for a repeat of the request that spent it, with the answer that it had."""
+    by_position = {call.position: call for call in calls}
+    pairs = {}
+    for token, receipt in found.items():
+        if isinstance(receipt, bytes):
+            spender, answer, position, identity = json.loads(receipt)
+            if spender != request or answer != _digest_of(answers[token]):
+                raise InvalidApproval.because("used")
+            call = by_position.get(position)  # a script may be past it
+            if call and call.runnable_tool and call.result is None:
+                if identity != digest(_identity(call, with_id=False)):
+                    raise InvalidApproval.because("other_call")
+                pairs[token] = call
+    return pairs
+
+
+def _digest_of(answer: Answer) -> str:
+    data = answer_to_json(answer)
+    is_edit = isinstance(data, dict) and "arguments" in data
+    return digest(canonical_arguments(data["arguments"]) if is_edit else repr(bool(answer)))
+
+
+def _with_defaults(call: CallState) -> str:
+    """Give the arguments as JSON, with the defaults that the schema shows."""
+    assert call.tool
+    validator, arguments = call.tool.validator, parse_object(call.text)
+
+    def is_valid(filled: Any) -> bool:  # only a foreign schema has defaults that break it
+        return validator.is_typed or isinstance(validator.validate_repaired(exact_json(filled)), dict)
+
+    fill_defaults(validator.resolver, arguments, is_valid)
+    return exact_json(arguments)
+
+
+def _identity(call: CallState, with_id: bool = True) -> str:
+    return json.dumps([call.tool_name, with_id and call.id, canonical_arguments(_with_defaults(call))])
+
+
+def _identity_as_sent(call: CallState) -> str:
+    """What the tokens of release 0.1 are bound to. They may still be in a store."""
     arguments = json.loads(
         call.text, parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
     )

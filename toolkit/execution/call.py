@@ -1,15 +1,18 @@
 """One call on its way through the executor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.context import OnProgress, ToolContext
 from toolkit.execution.concurrency import Work
-from toolkit.messages import Arguments, ToolResult
+from toolkit.messages import Arguments, ToolEvent, ToolResult
 from toolkit.tool import Tool
 from toolkit.validation.arguments import read_arguments
+
+if TYPE_CHECKING:
+    from toolkit.execution.journal import Entry, Pause
 
 
 class CallState:
@@ -23,7 +26,18 @@ class CallState:
     is_reserved = False  # it holds one of `max_calls`, and has not yet used it
     work: Work | None = None  # where its tool runs, if not in place
     echo: Mapping[str, Any] | None = None
+    note = ""  # tells the model of an approver's edit
+    result: ToolResult | None = None
+    position = "0"  # in its batch
+    entry: "Entry | None" = None  # its record, where the batch may come again
+    on_event: Callable[[ToolEvent], object] | None = None
     _context: ToolContext[Any] | None = None
+
+    # For scripts
+    is_in_script = False
+    pause: "Pause | None" = None  # where this script has stopped
+    waiting: "Sequence[CallState]" = ()  # the calls of that pause, once it is resumed
+    undecided: "Sequence[CallState]" = ()  # those of its calls that have just made it stop
 
     def __init__(
         self,
@@ -50,6 +64,20 @@ class CallState:
         return self.tool if self.error is None else None
 
     @property
+    def is_script(self) -> bool:
+        return self.tool is not None and self.tool.invoker.is_script
+
+    @property
+    def has_started(self) -> bool:
+        """Whether its tool has begun. Ask only when no run is still waiting for a thread."""
+        return any(work is None or work.begin() for work in self.runs)
+
+    @property
+    def has_timed_out(self) -> bool:
+        """Whether the executor has stopped waiting for its last run."""
+        return bool(self.runs and (work := self.runs[-1]) and work.stopped)
+
+    @property
     def context(self) -> ToolContext[Any]:
         """Made at its first use, since a plain call has none."""
         if self._context is None:
@@ -68,6 +96,10 @@ class CallState:
     def validate(self, tool: Tool, arguments: Arguments) -> None:
         self.tool = tool
         self.arguments, self.text = read_arguments(tool.name, tool.validator, arguments)
+
+    def edit(self, tool: Tool, arguments: Arguments) -> None:
+        self.validate(tool, arguments)
+        self._context = None
 
     def cancel(self) -> None:
         """Tell the tool that nobody waits for it."""

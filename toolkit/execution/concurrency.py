@@ -112,8 +112,9 @@ def _forget_threads() -> None:
 def _let_work_end() -> None:
     deadline = monotonic() + EXIT_SECONDS
     with suppress(KeyboardInterrupt):  # a second Ctrl-C leaves at once
-        for work in _finish_at_exit.copy():
-            work.wait(max(deadline - monotonic(), 0))
+        while (works := _finish_at_exit.copy()) and monotonic() < deadline:  # one may start another
+            for work in works:
+                work.wait(max(deadline - monotonic(), 0))
 
 
 def finish_at_exit(work: Work) -> None:

@@ -1,30 +1,32 @@
 """`ToolExecutor`: its options, and the ways to give it calls. `pipeline` has what then happens to them."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from copy import copy
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from toolkit import handlers
 from toolkit.context import OnProgress
 from toolkit.define.invoke import is_async
-from toolkit.execution.approvals import Approvals
+from toolkit.execution.approvals import Approvals, Approver
 from toolkit.execution.backends import BLOCKING, Awaiting, run_now
 from toolkit.execution.call import CallState
 from toolkit.execution.middleware import Middleware, is_async_middleware
 from toolkit.execution.pipeline import answer_all, prepare
 from toolkit.execution.scheduling import SharedLimits
 from toolkit.execution.serialize import Serialize
-from toolkit.execution.stores import ApprovalStore
-from toolkit.messages import Arguments, ToolCall, ToolResult
+from toolkit.execution.stores import ApprovalStore, ResultStore
+from toolkit.messages import Arguments, ToolCall, ToolEvent, ToolResult
 from toolkit.providers import format_results, parse_calls
 from toolkit.registry import ToolRegistry, default_registry
-from toolkit.tool import Question
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 MAX_BATCH = 1000
+
+S = TypeVar("S", ApprovalStore, ResultStore)
 
 
 class ExecutorOptions(TypedDict, total=False):
@@ -34,8 +36,9 @@ class ExecutorOptions(TypedDict, total=False):
     timeout: float | None
     max_concurrency: int
     max_result_chars: int
-    approve: Question | None
+    approve: Approver | None
     approval_store: ApprovalStore | None
+    result_store: ResultStore | None
     on_progress: OnProgress | None
     serialize: Serialize | None
     middleware: Iterable[Middleware]
@@ -52,8 +55,9 @@ class ToolExecutor:
         timeout: The seconds that a call may take, where its tool sets no limit.
         max_concurrency: How many calls of one batch run at once.
         max_result_chars: The length past which a result's text is cut.
-        approve: Decides on the spot whether a call that needs approval may run. Only `True` is a yes.
+        approve: Decides on the spot whether a call that needs approval may run. `True` or `Approve` is a yes.
         approval_store: Keeps the tokens of paused calls. The default is in this executor's memory.
+        result_store: Keeps the results of calls with a key, cut results and paused scripts. Likewise.
         on_progress: Receives what tools pass to `ctx.progress`, in the tool's thread.
         serialize: Converts an object in a result that has no form in JSON.
         middleware: Generators or async functions that wrap each call, outermost first.
@@ -69,8 +73,9 @@ class ToolExecutor:
         timeout: float | None = None,
         max_concurrency: int = 16,
         max_result_chars: int = 50_000,
-        approve: Question | None = None,
+        approve: Approver | None = None,
         approval_store: ApprovalStore | None = None,
+        result_store: ResultStore | None = None,
         on_progress: OnProgress | None = None,
         serialize: Serialize | None = None,
         middleware: Iterable[Middleware] = (),
@@ -82,10 +87,8 @@ class ToolExecutor:
             raise ValueError("'max_concurrency', 'max_result_chars' and 'timeout' must be positive.")
         if max_calls is not None and max_calls < 0:
             raise ValueError("'max_calls' must not be negative.")
-        if on_error or on_progress or approve or serialize or approval_store:
-            _check_hooks(
-                approve, approval_store, on_error=on_error, on_progress=on_progress, serialize=serialize
-            )
+        if on_error or on_progress or approve or serialize:
+            _check_hooks(approve, on_error=on_error, on_progress=on_progress, serialize=serialize)
         self.registry = default_registry if registry is None else registry
         self.on_error = on_error or handlers.default
         self.max_calls = max_calls
@@ -93,7 +96,8 @@ class ToolExecutor:
         self.max_concurrency = max_concurrency
         self.max_result_chars = max_result_chars
         self.approve = approve
-        self.approval_store = approval_store or ApprovalStore()
+        self.approval_store = _store("approval_store", approval_store, ApprovalStore)
+        self.result_store = _store("result_store", result_store, ResultStore)
         self.on_progress = on_progress
         self.serialize = serialize
         self.middleware = tuple(middleware)
@@ -121,10 +125,12 @@ class ToolExecutor:
         call_id: str | None = None,
         context: object = None,
         approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> ToolResult:
-        """Run one call. `arguments` is JSON text or a dict."""
-        call = prepare(self, CallState(name, arguments, call_id, context, self.on_progress))
-        return run_now(answer_all(self, [call], approvals, BLOCKING))[0]
+        """Run one call. `arguments` is JSON text or a dict. The other parameters are as in `execute_all`."""
+        call = prepare(self.registry, CallState(name, arguments, call_id, context, self.on_progress))
+        run_now(answer_all(self, [call], approvals, idempotency_key, BLOCKING))
+        return call.result  # type: ignore[return-value]
 
     async def aexecute(
         self,
@@ -134,32 +140,87 @@ class ToolExecutor:
         call_id: str | None = None,
         context: object = None,
         approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> ToolResult:
-        call = prepare(self, CallState(name, arguments, call_id, context, self.on_progress))
-        return (await answer_all(self, [call], approvals, Awaiting()))[0]
+        call = prepare(self.registry, CallState(name, arguments, call_id, context, self.on_progress))
+        await answer_all(self, [call], approvals, idempotency_key, Awaiting())
+        return call.result  # type: ignore[return-value]
 
     def execute_all(
-        self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
+        self,
+        calls: Iterable[ToolCall],
+        *,
+        context: object = None,
+        approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> list[ToolResult]:
-        """Run calls in parallel, and return their results in the calls' order."""
-        return run_now(answer_all(self, self._prepare_all(calls, context), approvals, BLOCKING))
+        """Run calls in parallel, and return their results in the calls' order.
+
+        Args:
+            calls: What the model has asked for.
+            context: What tools and hooks get as `ctx.data`.
+            approvals: The answers to an earlier `ApprovalRequired`, by token.
+            idempotency_key: Names this request. When it comes again, no call runs a second time.
+        """
+        states = self._prepare_all(calls, context)
+        run_now(answer_all(self, states, approvals, idempotency_key, BLOCKING))
+        return _results(states)
 
     async def aexecute_all(
-        self, calls: Iterable[ToolCall], *, context: object = None, approvals: Approvals = None
+        self,
+        calls: Iterable[ToolCall],
+        *,
+        context: object = None,
+        approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> list[ToolResult]:
-        return await answer_all(self, self._prepare_all(calls, context), approvals, Awaiting())
+        states = self._prepare_all(calls, context)
+        await answer_all(self, states, approvals, idempotency_key, Awaiting())
+        return _results(states)
+
+    def astream(
+        self,
+        calls: Iterable[ToolCall],
+        *,
+        context: object = None,
+        approvals: Approvals = None,
+        idempotency_key: str | None = None,
+    ) -> AsyncIterator[ToolEvent]:
+        """As `aexecute_all`, but yield each call's start, progress and result when it happens."""
+        from toolkit.execution.events import stream_events
+
+        states = self._prepare_all(calls, context)
+        return stream_events(states, partial(answer_all, self, states, approvals, idempotency_key))
 
     def respond(
-        self, reply: object, format: str = "openai", *, context: object = None, approvals: Approvals = None
+        self,
+        reply: object,
+        format: str = "openai",
+        *,
+        context: object = None,
+        approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> list[Any]:
         """Run the calls in a model's reply, and return the messages to append after it."""
-        results = self.execute_all(parse_calls(reply, format), context=context, approvals=approvals)
+        calls = parse_calls(reply, format)
+        results = self.execute_all(
+            calls, context=context, approvals=approvals, idempotency_key=idempotency_key
+        )
         return format_results(results, format)
 
     async def arespond(
-        self, reply: object, format: str = "openai", *, context: object = None, approvals: Approvals = None
+        self,
+        reply: object,
+        format: str = "openai",
+        *,
+        context: object = None,
+        approvals: Approvals = None,
+        idempotency_key: str | None = None,
     ) -> list[Any]:
-        results = await self.aexecute_all(parse_calls(reply, format), context=context, approvals=approvals)
+        calls = parse_calls(reply, format)
+        results = await self.aexecute_all(
+            calls, context=context, approvals=approvals, idempotency_key=idempotency_key
+        )
         return format_results(results, format)
 
     def _prepare_all(self, calls: Iterable[ToolCall], context: object) -> list[CallState]:
@@ -167,16 +228,26 @@ class ToolExecutor:
         if len(calls) > MAX_BATCH:
             raise ValueError(f"A batch may have at most {MAX_BATCH} calls.")
         states = []
-        for call in calls:
+        for position, call in enumerate(calls):
             state = CallState(call.name, call.arguments, call.id, context, self.on_progress)
-            state.echo = call.echo
-            states.append(prepare(self, state, call if call.incomplete else None))
+            state.echo, state.position = call.echo, str(position)
+            states.append(prepare(self.registry, state, call if call.incomplete else None))
         return states
 
 
-def _check_hooks(approve: object, store: object, **plain: object) -> None:
+def _results(calls: list[CallState]) -> list[ToolResult]:
+    return [call.result for call in calls if call.result]
+
+
+def _check_hooks(approve: object, **plain: object) -> None:
     for name, hook in {"approve": approve, **plain}.items():
         if hook is not None and (not callable(hook) or (name in plain and is_async(hook))):
             raise TypeError(f"'{name}' must be a function{', and not an async one' * (name in plain)}.")
-    if not isinstance(store, ApprovalStore | None):
-        raise TypeError("'approval_store' takes an ApprovalStore. Wrap a path: ApprovalStore(path).")
+
+
+def _store(option: str, store: object, kind: type[S]) -> S:
+    if store is None:
+        return kind()
+    if not isinstance(store, kind):
+        raise TypeError(f"'{option}' takes a store. Wrap a path: {kind.__name__}(path).")
+    return store

@@ -1,16 +1,20 @@
-"""The one route of every call, from top to bottom: look up, validate, approve, schedule, run, cut.
+"""The one route of every call, from top to bottom: look up, validate, approve, schedule, run, cut, record.
 
 Its functions take the executor for its options, and a backend for the caller's way to wait.
 """
 
-from collections.abc import Awaitable
+from abc import abstractmethod
+from collections.abc import Awaitable, Coroutine, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from toolkit import handlers
+from toolkit.context import ToolContext
+from toolkit.define.invoke import Invoker
 from toolkit.define.target import location_of
 from toolkit.errors import (
+    ApprovalRequired,
     CallRefused,
     InvalidArguments,
     OutcomeUnknown,
@@ -18,18 +22,21 @@ from toolkit.errors import (
     ToolDefinitionError,
     ToolError,
     ToolTimeout,
-    UnknownToolError,
 )
-from toolkit.execution.approvals import Approvals, approve, may_need_approval
+from toolkit.execution.approvals import Answers, Approvals, ask, check_answers, decide, may_need_approval
 from toolkit.execution.backends import Awaiting, Backend
 from toolkit.execution.call import CallState, log_error
-from toolkit.execution.concurrency import Work, track
+from toolkit.execution.concurrency import Work, finish_at_exit, in_thread, track
+from toolkit.execution.interrupts import Abandoned
+from toolkit.execution.journal import Entry, Journal, Paused
 from toolkit.execution.middleware import run_generator
+from toolkit.execution.results import cut, describe_runs, failed, read_limit, refused, succeeded
 from toolkit.execution.run import Outcome, Run, outcome_of
 from toolkit.execution.scheduling import Batch
-from toolkit.execution.serialize import Output, Serializer, TimeIsUp, Unserializable
-from toolkit.execution.truncate import encodable, truncate
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.execution.serialize import Output, Serializer, TimeIsUp
+from toolkit.execution.truncate import encodable
+from toolkit.messages import ToolCall, ToolEvent, ToolResult
+from toolkit.registry import ToolRegistry
 from toolkit.tool import Tool
 
 if TYPE_CHECKING:
@@ -40,14 +47,37 @@ _MAX_REFUSED_RETRIES = 1000
 _CUT_OFF = "The reply was cut off, so this call is incomplete and did not run."
 
 
+class ScriptInvoker(Invoker):
+    """Runs a tool that calls others. It sends them down this same route, by `decide` and `run_all`."""
+
+    is_async = False
+    is_script = True
+    registry: ToolRegistry  # of the tools that it may call
+
+    @abstractmethod
+    async def run(self, executor: "ToolExecutor", call: CallState, backend: Backend) -> ToolResult:
+        """Start the script or, where `call.pause` is set, go on. It may block, and may raise `Paused`."""
+
+    def prepare(self, script: CallState, calls: Iterable[ToolCall]) -> list[CallState]:
+        states = []
+        for call in calls:
+            state = CallState(call.name, call.arguments, call.id, script.data, script.on_progress)
+            state.is_in_script, state.position = True, f"{script.position}/{call.id}"
+            states.append(prepare(self.registry, state))
+        return states
+
+    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+        raise TypeError("Only an executor can run a script.")
+
+
 # Look up and validate
 
 
-def prepare(executor: "ToolExecutor", call: CallState, incomplete: ToolCall | None = None) -> CallState:
+def prepare(registry: ToolRegistry, call: CallState, incomplete: ToolCall | None = None) -> CallState:
     try:
         if incomplete:
             raise InvalidArguments(incomplete.reason or _CUT_OFF)
-        tool, arguments = executor.registry.resolve(call.name, call.raw_arguments)
+        tool, arguments = registry.resolve(call.name, call.raw_arguments)
         call.validate(tool, arguments)
     except Exception as error:  # the model's mistake, or that of a validator of the developer's
         call.error = error
@@ -59,37 +89,104 @@ def prepare(executor: "ToolExecutor", call: CallState, incomplete: ToolCall | No
     return call
 
 
-# Approve and schedule
+# Approve
 
 
-async def answer_all(
-    executor: "ToolExecutor", calls: list[CallState], approvals: Approvals, backend: Backend
-) -> list[ToolResult]:
-    """Decide on all the calls before any of them runs, and then give each its result."""
-    if approvals or any(map(may_need_approval, calls)):
-        await approve(executor, calls, approvals or {}, backend)
+def answer_all(
+    executor: "ToolExecutor", calls: list[CallState], approvals: Approvals, key: str | None, backend: Backend
+) -> Coroutine[Any, Any, None]:
+    """Give each call its `result`, or raise `ApprovalRequired`."""
+    if approvals or key is not None or any(map(may_need_approval, calls)):
+        return _approve_and_run(executor, calls, approvals or {}, key, backend)
+    return run_all(executor, calls, backend)
+
+
+async def _approve_and_run(
+    executor: "ToolExecutor", calls: list[CallState], answers: Answers, key: str | None, backend: Backend
+) -> None:
+    """Decide on all the calls before any of them runs. Only a script can pause the batch after that."""
+    check_answers(answers)
+    journal = None
+    if key is not None or any(call.is_script for call in calls):
+        journal = Journal(executor.result_store, calls, key)
+        if answers or key is not None:
+            answers = await backend.call(journal.load, answers)
+    for call in calls:
+        if call.pause and call.tool and isinstance(call.tool.invoker, ScriptInvoker):
+            call.waiting = call.tool.invoker.prepare(call, call.pause.waiting)
+
+    every_call = [each for call in calls for each in (call, *call.waiting)]
+    undecided = await decide(executor, every_call, answers, backend, journal)
+    has_run = not undecided
+    if has_run:
+        await run_all(executor, calls, backend)
+        undecided = [each for call in calls for each in call.undecided]
+    if not undecided:
+        return
+    try:
+        pending = await ask(executor, undecided, backend)
+        if journal and any(call.pause for call in calls):
+            await backend.call(journal.save_pause, pending, answers if has_run else journal.earlier_answers)
+    except OSError as error:
+        if not has_run:
+            raise
+        return _fail_to_pause(calls, error)
+    raise ApprovalRequired(pending, journal.ran if journal else ())
+
+
+def _fail_to_pause(calls: list[CallState], cause: OSError) -> None:
+    """Something has run, so the batch ends with results and not with an exception."""
+    log_error("Tool %r could not be paused", "run_script", cause)
+    for call in calls:
+        if call.result is None:
+            what = f"stopped here. {describe_runs(call.pause.ran)}" if call.pause else "did not run."
+            error = CallRefused(f"An approval could not be asked for, so '{call.tool_name}' {what}")
+            call.result = call.failure(f"Error: {error}", error)
+
+
+# Schedule
+
+
+def run_all(executor: "ToolExecutor", calls: list[CallState], backend: Backend) -> Coroutine[Any, Any, None]:
+    """Answer calls that have been decided on. After a script's pause, some have no result."""
     if len(calls) == 1:
-        return [await _answer(executor, calls[0], backend)]
+        return _answer(executor, calls[0], backend)
 
     def reserve_a_run(call: CallState) -> None:
         """In the calls' order, so that the first ones get what is left of `max_calls`."""
-        if call.runnable_tool:
+        if call.runnable_tool and not (call.result or call.pause):
             executor.limits.reserve(call, executor.max_calls)
 
     batch = Batch(partial(_answer, executor), backend, executor.max_concurrency)
-    await batch.run(calls, before_start=reserve_a_run)
-    return [batch.results[call] for call in calls]
+    return batch.run(calls, before_start=reserve_a_run)
 
 
-async def _answer(executor: "ToolExecutor", call: CallState, backend: Backend) -> ToolResult:
-    """The cut comes last, so that a middleware sees the whole text."""
-    try:
-        result = await _pass_middleware(executor, call, backend, 0)
-    finally:
-        executor.limits.release(call)
-    if len(result.content) > executor.max_result_chars:
-        result = replace(result, content=truncate(result.content, executor.max_result_chars))
-        object.__setattr__(result, "was_cut", True)
+async def _answer(executor: "ToolExecutor", call: CallState, backend: Backend) -> None:
+    """A call that an earlier request has answered skips it all, since that result has been through it."""
+    if call.result is None:
+        try:
+            result = await _pass_middleware(executor, call, backend, 0)
+        except Paused as paused:
+            call.pause, call.undecided = paused.pause, paused.undecided
+            return
+        finally:
+            if call.is_reserved:
+                executor.limits.release(call)
+            if call.entry and not call.has_started:
+                await backend.call(call.entry.release)
+        is_too_long = len(result.content) > executor.max_result_chars
+        if (is_too_long or call.note or call.entry) and not call.is_in_script:
+            result = await backend.call(_cut_and_record, executor, call, result)
+        call.result, call.pause = result, None
+    if call.on_event:
+        call.on_event(ToolEvent("result", call.id, call.tool_name, result=call.result))
+
+
+def _cut_and_record(executor: "ToolExecutor", call: CallState, result: ToolResult) -> ToolResult:
+    """These come last, so that a middleware sees the whole text, and nothing escapes its redaction."""
+    result = cut(executor, call, result)
+    if call.entry and call.runs and not call.has_timed_out:
+        call.entry.record(result)
     return result
 
 
@@ -159,16 +256,16 @@ def _from_middleware(executor: "ToolExecutor", call: CallState, answer: Any) -> 
                 f"The result of '{call.tool_name}' cannot be sent. The call may have taken effect."
             )
             answer.__cause__ = cause
-        return _failed(executor, call, answer)
+        return failed(executor, call, answer)
     if call.is_denied and call.error and getattr(answer, "ok", True):  # no cache overrules a no
-        return _refused(executor, call, call.error)
+        return refused(executor, call, call.error)
     if isinstance(answer, ToolResult):  # it may come from a cache, with another call's id
         content = encodable(answer.content)
         return replace(answer, call_id=call.id, name=call.name, content=content, echo=call.echo)
     try:
-        return _succeeded(call, Serializer(executor.max_result_chars, executor.serialize).serialize(answer))
+        return succeeded(call, Serializer(read_limit(executor, call), executor.serialize).serialize(answer))
     except Exception as error:
-        return _failed(executor, call, error)
+        return failed(executor, call, error)
 
 
 def _is_cancellation(error: BaseException) -> bool:
@@ -180,37 +277,67 @@ def _is_cancellation(error: BaseException) -> bool:
 
 async def _run(executor: "ToolExecutor", call: CallState, backend: Backend) -> ToolResult:
     backend.raise_if_abandoned()
-    if call.error is None:
+    if call.error is None and not call.pause:
         executor.limits.spend(call, executor.max_calls)
     if call.error is not None:
-        return _refused(executor, call, call.error)
+        return refused(executor, call, call.error)
+    if call.entry and not call.runs and (earlier := await call.entry.claim(backend)):
+        return earlier
+    if call.on_event and not call.runs:
+        call.on_event(ToolEvent("start", call.id, call.tool_name))
     tool, arguments = call.tool, call.arguments
     assert tool and arguments is not None
+    invoker = tool.invoker
+    if invoker.is_script:
+        return await _run_script(executor, call, invoker, backend)
 
     timeout = tool.timeout or executor.timeout
-    serializer = Serializer(executor.max_result_chars, executor.serialize, timeout)
-    run = Run(tool.invoker, arguments, call.context if tool.invoker.contexts else None, serializer)
-    if run.context:
-        run.context.timeout = timeout
-    if timeout or executor.pool or tool.invoker.is_async != backend.is_async:
+    serializer = Serializer(read_limit(executor, call), executor.serialize, timeout)
+    context = _context_for(executor, call, tool, timeout) if invoker.contexts else None
+    run = Run(invoker, arguments, context, serializer)
+    if timeout or executor.pool or invoker.is_async != backend.is_async:
         outcome = await _run_apart(executor, call, tool, run, backend, timeout)
     else:
         call.runs.append(None)
         if backend.work:
             backend.work.when_stopped(call.cancel)
         outcome = await run.here(backend)
-        if backend.work and backend.work.stopped:
-            _ended_late(call, outcome)
-    backend.raise_if_abandoned()
+    if backend.work and backend.work.stopped:
+        if not call.has_timed_out:
+            _ended_late(executor, call, outcome)
+        raise Abandoned
 
     if isinstance(outcome, Output):
-        return _succeeded(call, outcome)
+        return succeeded(call, outcome)
     try:
         backend.raise_if_interrupt(outcome)
     except BaseException:
         call.cancel()
         raise
-    return _failed(executor, call, outcome)
+    return failed(executor, call, outcome)
+
+
+def _context_for(executor: "ToolExecutor", call: CallState, tool: Tool, timeout: float | None) -> ToolContext[Any]:
+    if tool.reads_results:  # it needs the executor's store and limit, and nothing of the caller's
+        return ToolContext(executor, tool_name=tool.name)
+    call.context.timeout = timeout
+    return call.context
+
+
+async def _run_script(
+    executor: "ToolExecutor", call: CallState, invoker: Any, backend: Backend
+) -> ToolResult:
+    """Its calls have the timeouts and the pool. It never runs twice, or a retry would repeat them all."""
+    if call.runs and call.runs[0]:
+        return call.runs[0].result()  # type: ignore[no-any-return]
+    work, step = Work(), partial(invoker.run, executor, call)
+    call.runs.append(work)
+    if backend.is_async:
+        track(work)
+        await backend.run_apart(step, work, None, as_task=False)
+    else:
+        work.end(await step(backend))
+    return work.result()  # type: ignore[no-any-return]
 
 
 async def _run_apart(
@@ -218,7 +345,7 @@ async def _run_apart(
 ) -> Outcome:
     """Run a tool in a thread, a task or a pool, where its caller can stop waiting for it."""
     step, as_task = run.here, tool.invoker.is_async
-    if executor.pool and not tool.invoker.is_local:
+    if executor.pool and not (tool.invoker.is_local or tool.reads_results):
         from toolkit.execution.pools import run_in_pool
 
         step, as_task = partial(run_in_pool, executor.pool, run, tool.name), False
@@ -230,7 +357,7 @@ async def _run_apart(
         in_time = await backend.run_apart(step, work, timeout, as_task=as_task)
     finally:
         if work.stopped:
-            work.when_done(lambda: _ended_late(call, outcome_of(work)))
+            work.when_done(lambda: _ended_late(executor, call, outcome_of(work)))
     if in_time and not isinstance(work.value, TimeIsUp):
         return outcome_of(work)
     has_ended = work.done or (work.is_task and await backend.wait(work, _UNWIND_SECONDS))
@@ -238,48 +365,26 @@ async def _run_apart(
     return ToolTimeout(f"'{tool.name}' timed out after {timeout:g} s. {fate} have taken effect.")
 
 
-def _ended_late(call: CallState, outcome: Outcome) -> None:
-    """Nobody waits for this outcome, so the log is the only trace of what the tool did."""
+def _ended_late(executor: "ToolExecutor", call: CallState, outcome: Outcome) -> None:
+    """Nobody waits for this outcome. It goes to the log and, for a repeat of the request, to the record."""
     if isinstance(outcome, Output):
         log_error("Tool %r succeeded after its caller had stopped waiting", call.tool_name, None)
     elif _is_cancellation(outcome) or isinstance(outcome, InterruptedError | TimeIsUp):
-        log_error("Tool %r was cancelled, since its caller had stopped waiting", call.tool_name, None)
+        return log_error("Tool %r was cancelled, since its caller had stopped waiting", call.tool_name, None)
     else:
         log_error("Tool %r failed after its caller had stopped waiting", call.tool_name, outcome)
 
+    def record(entry: Entry) -> None:
+        result = None
+        if not executor.middleware:  # or else it would be kept without their redaction
+            with suppress(BaseException):  # `on_error` may raise, and there is nobody to catch it
+                whole = (
+                    succeeded(call, outcome)
+                    if isinstance(outcome, Output)
+                    else failed(executor, call, outcome)
+                )
+                result = cut(executor, call, whole)
+        entry.record(result)
 
-# The ways that a call ends
-
-
-def _succeeded(call: CallState, output: Output) -> ToolResult:
-    value, text, images, files, fault, _ = output
-    if fault is None:
-        return ToolResult(call.id, call.name, text, value, images, files=files, echo=call.echo)
-    log_error("The result of tool %r cannot be sent", call.tool_name, fault)
-    why = fault if isinstance(fault, Unserializable) else type(fault).__name__
-    error = OutcomeUnknown(
-        f"'{call.tool_name}' did run and may have taken effect, but its result cannot be sent: {why}."
-    )
-    error.__cause__ = fault
-    return call.failure(f"Error: {error}", error, value)
-
-
-def _refused(executor: "ToolExecutor", call: CallState, error: BaseException) -> ToolResult:
-    """The tool did not run. The model hears why, whatever `on_error` is, unless a hook has raised."""
-    if not isinstance(error, InvalidArguments | UnknownToolError | CallRefused):
-        return _failed(executor, call, error)
-    advice = "" if isinstance(error, CallRefused) else "\nPlease fix your mistakes."
-    # The traceback would keep the whole of a large call alive, in a cycle.
-    return call.failure(encodable(f"Error: {error}{advice}"), error.with_traceback(None))
-
-
-def _failed(executor: "ToolExecutor", call: CallState, error: BaseException) -> ToolResult:
-    """The developer's code raised, or took too long."""
-    is_safe = bool(call.tool and call.tool.is_safe_to_repeat)
-    with handlers.describing(has_run=bool(call.runs), is_safe_to_repeat=is_safe):
-        content = executor.on_error(error)
-    if not isinstance(content, str):
-        raise TypeError(f"'on_error' must return text, not {type(content).__name__}.") from error
-    if not isinstance(error, ToolError):
-        log_error("Tool %r failed", call.tool_name, error)
-    return call.failure(encodable(content), error)
+    if call.entry:
+        finish_at_exit(in_thread(partial(record, call.entry)))

@@ -13,7 +13,6 @@ from toolkit.execution.backends import Backend, running_loop
 from toolkit.execution.call import CallState
 from toolkit.execution.concurrency import Work
 from toolkit.forks import fork_safe_lock
-from toolkit.messages import ToolResult
 
 PATIENCE_SECONDS = 10.0  # of a call with no timeout, where the one before it may never end
 _POLL_SECONDS = 0.5
@@ -175,7 +174,7 @@ async def _wait_for_turn(turn: Turn, backend: Backend, timeout: float | None) ->
 
 
 class Batch:
-    """Runs the calls of one request side by side. After an exception, no more start."""
+    """Runs the calls of one request side by side. After an exception or a pause, no more start."""
 
     def __init__(self, answer: Callable[[CallState, Backend], Any], backend: Backend, limit: int) -> None:
         self._answer = answer
@@ -185,7 +184,7 @@ class Batch:
         self._running: dict[Work, None] = {}
         self._errors: list[BaseException] = []
         self._next: Turn | None = None
-        self.results: dict[CallState, ToolResult] = {}
+        self._is_paused = False
 
     async def run(self, calls: list[CallState], before_start: Callable[[CallState], object]) -> None:
         backend = self._backend
@@ -194,12 +193,13 @@ class Batch:
                 tool = call.runnable_tool
                 alone = len(calls) == 1 or self._limit == 1 or bool(tool and tool.sequential)
                 turn = await self._wait_for_room(alone)
-                if self._errors:
+                if self._errors or self._is_paused:
                     turn.leave()
                     break
                 before_start(call)
                 if alone:
-                    self.results[call] = await backend.in_place(self._answer(call, backend))
+                    await backend.in_place(self._answer(call, backend))
+                    self._is_paused = call.result is None
                     turn.leave()
                 else:
                     self._start(call, turn)
@@ -231,7 +231,7 @@ class Batch:
     def _ended(self, call: CallState, turn: Turn, work: Work) -> None:
         self._running.pop(work, None)
         if work.error is None:
-            self.results[call] = work.value
+            self._is_paused = self._is_paused or call.result is None
         else:
             self._errors.append(work.error)
             if self._next and self._backend.is_interrupt(work.error):

@@ -79,6 +79,19 @@ class Serializer:
         return _Walk(self).output(value)
 
 
+def is_text(value: Any) -> bool:
+    """Say whether a value reaches the model as it is, and not as JSON."""
+    return isinstance(value, _TEXTS)
+
+
+def as_read(content: str, is_text: bool) -> Any:
+    """Give a result as the model reads it: text as text, and JSON parsed."""
+    try:
+        return content if is_text else from_json(content, allow_inf_nan=False)
+    except ValueError:  # a middleware has put text in its place
+        return content
+
+
 def _builtin_to_json(value: Any) -> str | None:
     """Write plain built-in data at once, without a walk in Python."""
     try:

@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -17,22 +18,58 @@ _OPENS_JSON = re.compile(r"\s*[\[{]").match
 _BARE_MARKER = "[cut]"
 
 
-def truncate(text: str, limit: int) -> str:
+class Bookmark(NamedTuple):
+    """Where a whole result is kept, so that a marker can say how to read on."""
+
+    reader: str  # the name that `ReadResult` has
+    handle: str
+    is_filtered: bool = False
+
+    def at(self, path: Path, offset: int) -> str:
+        pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+        place = f"path={pointer} " if pointer else ""
+        same = "the same contains and " if self.is_filtered else ""
+        return f"; call {self.reader} with {same}{place}handle={self.handle} offset={offset}"
+
+
+class Items(list[Any]):
+    """Some items of a list, with the index that each has there, and how many came before these."""
+
+    indexes: Sequence[int]
+    offset = 0
+
+
+class Members(dict[str, Any]):
+    """Some members of an object, and how many came before these."""
+
+    offset = 0
+
+
+def truncate(text: str, limit: int, bookmark: Bookmark | None = None) -> str:
     if len(text) <= limit:
         return text
     data = parse_container(text)
     if data is not None:
         with suppress(ValueError, RecursionError):  # it is too deep to write, or has a lone surrogate
-            return exact_json(_shorten(data, limit, ()))
-    return clip(text, limit)
+            return shortened_json(data, limit, bookmark)
+    return clip(text, limit, bookmark)
 
 
-def clip(text: str, limit: int) -> str:
+def shortened_json(data: Any, limit: int, bookmark: Bookmark | None, path: Path = ()) -> str:
+    return exact_json(_Shortener(bookmark).shorten(data, limit, path))
+
+
+def clip(text: str, limit: int, bookmark: Bookmark | None = None, path: Path = ()) -> str:
     """Keep the start and the end of a long text, and make sure that it can be encoded."""
+
+    def marker(offset: int) -> str:
+        read_on = bookmark.at(path, offset) if bookmark else ""
+        return f"\n[... cut: the whole is {len(text)} characters{read_on} ...]\n"
+
     if len(text) > limit:
-        marker = f"\n[... cut: the whole is {len(text)} characters ...]\n"
-        half = max(limit - len(marker), 0) // 2
-        text = (text[:half] + marker + text[len(text) - half :])[:limit]
+        half = max(limit - len(marker(limit)), 0) // 2
+        start, end = text[:half], text[len(text) - half :]
+        text = (start + marker(start.count("\n")) + end)[:limit]
     return encodable(text)
 
 
@@ -64,68 +101,84 @@ def _size(value: Any) -> int:
     return len(to_json(value).decode())
 
 
-def _shorten(value: Any, room: int, path: Path) -> Any:
-    """Give a value whose JSON takes at most `room` characters."""
-    if _size(value) <= room:
-        return value
-    if isinstance(value, list):
-        shortened: Any = _shorten_list(value, room, path)
-    elif isinstance(value, dict):
-        shortened = _shorten_object(value, room, path)
-    else:
-        shortened = _shorten_string(value if isinstance(value, str) else exact_json(value), room)
-    for candidate in (shortened, _BARE_MARKER, ""):
-        if _size(candidate) <= room:
-            return candidate
-    return 0
+class _Shortener:
+    def __init__(self, bookmark: Bookmark | None) -> None:
+        self._bookmark = bookmark
 
+    def shorten(self, value: Any, room: int, path: Path) -> Any:
+        """Give a value whose JSON takes at most `room` characters."""
+        if _size(value) <= room:
+            return value
+        if isinstance(value, list):
+            shortened: Any = self._list(value, room, path)
+        elif isinstance(value, dict):
+            shortened = self._with_all_keys(value, room, path) or self._first_members(value, room, path)
+        else:
+            shortened = self._string(value if isinstance(value, str) else exact_json(value), room, path)
+        for candidate in (shortened, _BARE_MARKER, ""):
+            if _size(candidate) <= room:
+                return candidate
+        return 0
 
-def _shorten_string(text: str, room: int) -> str:
-    limit = min(room, len(text) - 1)
-    while (size := _size(clipped := clip(text, limit))) > room and limit > 0:
-        limit = min(limit - 1, limit * room // size)  # escapes make the JSON longer than the text
-    return clipped if "...]" in clipped else _BARE_MARKER
+    def _read_on(self, path: Path, offset: int) -> str:
+        return self._bookmark.at(path, offset) if self._bookmark else ""
 
+    def _string(self, text: str, room: int, path: Path) -> str:
+        limit = min(room, len(text) - 1)
+        while (size := _size(clipped := clip(text, limit, self._bookmark, path))) > room and limit > 0:
+            limit = min(limit - 1, limit * room // size)  # escapes make the JSON longer than the text
+        return clipped if "...]" in clipped else _BARE_MARKER
 
-def _shorten_list(items: list[Any], room: int, path: Path) -> list[Any]:
-    """Keep whole items from the start. Only a first item that is too long by itself is shortened."""
-    if isinstance(items[-1], str) and _IS_STOPPED(items[-1]):
-        items, marker = items[:-1], items[-1]
-    elif len(items) == 1:
-        return [_shorten(items[0], room - 2, (*path, 0))]
-    else:
-        marker = f"[cut: the list has {len(items)} items]"
-    room -= _size([marker])
-    kept = []
-    for item in items:
-        if (size := _size(item) + 1) > room:
-            break
-        kept.append(item)
-        room -= size
-    if items and not kept and room > 2 * len(marker):
-        kept.append(_shorten(items[0], room - 1, (*path, 0)))
-    return [*kept, marker]
+    def _list(self, items: list[Any], room: int, path: Path) -> list[Any]:
+        """Keep whole items from the start. Only a first item that is too long by itself is shortened."""
+        offset, first = (items.offset, items.indexes[0]) if isinstance(items, Items) else (0, 0)
+        total = offset + len(items)
+        if isinstance(items[-1], str) and _IS_STOPPED(items[-1]):
+            items, opening = items[:-1], items[-1].removesuffix("]")
+        elif len(items) == 1:
+            return [self.shorten(items[0], room - 2, (*path, first))]
+        else:
+            opening = f"[cut: the list has {total} items"
+        room -= _size([f"{opening}{self._read_on(path, total)}]"])
+        kept = []
+        for item in items:
+            if (size := _size(item) + 1) > room:
+                break
+            kept.append(item)
+            room -= size
+        if items and not kept and room > 2 * len(opening):
+            kept.append(self.shorten(items[0], room - 1, (*path, first)))
+        return [*kept, f"{opening}{self._read_on(path, offset + len(kept))}]"]
 
-
-def _shorten_object(members: dict[str, Any], room: int, path: Path) -> dict[str, Any]:
-    """Keep all keys where they fit. Short values stay whole, and the long ones share the rest evenly."""
-    for_values = room - _size(dict.fromkeys(members, 0)) + len(members)
-    if for_values >= len(members):
+    def _with_all_keys(self, members: dict[str, Any], room: int, path: Path) -> dict[str, Any] | None:
+        """Short values stay whole, and the long ones share the rest evenly."""
+        for_values = room - _size(dict.fromkeys(members, 0)) + len(members)
+        if for_values < len(members):
+            return None
         sizes = {key: _size(value) for key, value in members.items()}
-        if sum(min(size, _size(_BARE_MARKER)) for size in sizes.values()) <= for_values:
-            shortened = dict(members)
-            for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
-                share = for_values // (len(members) - done)
-                if sizes[key] > share:
-                    shortened[key] = _shorten(members[key], share, (*path, key))
-                for_values -= _size(shortened[key])
-            return shortened
-    marker = {"[cut]": f"the object has {len(members)} keys"}
-    room -= _size(marker)
-    kept = {}
-    for key, value in members.items():
-        if (size := _size({key: value}) - 1) > room:
-            break
-        kept[key] = value
-        room -= size
-    return kept | marker
+        if sum(min(size, _size(_BARE_MARKER)) for size in sizes.values()) > for_values:
+            return None
+        shortened = dict(members)
+        for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            share = for_values // (len(members) - done)
+            if sizes[key] > share:
+                shortened[key] = self.shorten(members[key], share, (*path, key))
+            for_values -= _size(shortened[key])
+        if self._bookmark and self._bookmark.handle not in exact_json(shortened):
+            return None  # no value had room to say how to read on
+        return shortened
+
+    def _first_members(self, members: dict[str, Any], room: int, path: Path) -> dict[str, Any]:
+        offset = members.offset if isinstance(members, Members) else 0
+        total = offset + len(members)
+        opening = f"the object has {total} keys"
+        room -= _size({"[cut]": opening + self._read_on(path, total)})
+        kept: dict[str, Any] = {}
+        for key, value in members.items():
+            if not kept:
+                value = self.shorten(value, room - _size(key) - 2, (*path, key))
+            if (size := _size({key: value}) - 1) > room:
+                break
+            kept[key] = value
+            room -= size
+        return kept | {"[cut]": opening + self._read_on(path, offset + len(kept))}

@@ -4,7 +4,7 @@ import json
 import re
 from ast import literal_eval
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from functools import lru_cache
 from itertools import dropwhile
 from math import isfinite
@@ -161,6 +161,22 @@ def exact_json(value: object) -> str:
     if isinstance(value, Decimal):
         return str(value)
     return value.text if isinstance(value, Number) else to_json(value).decode()
+
+
+def canonical_arguments(text: str) -> str:
+    """Write arguments so that the same ones read the same, however spaced or ordered, and as 5 or 5.0."""
+    exact = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+
+    def canonical(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: canonical(value[key]) for key in sorted(value)}
+        if isinstance(value, list):
+            return list(map(canonical, value))
+        if isinstance(value, Number) or type(value) is int:
+            return Decimal(exact_json(value)).normalize(exact)
+        return value
+
+    return exact_json(canonical(parse_object(text)))
 
 
 def fits_float(text: str) -> bool:

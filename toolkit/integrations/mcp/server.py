@@ -69,7 +69,7 @@ class _ToolServer(Server[Slots]):
     ) -> None:
         self._executor, self._context, self._output_schemas = executor, context, output_schemas
         self._context_is_function = _takes_request(context)
-        self._memory_stores: dict[str, ApprovalStore] = {}  # by scope
+        self._memory_stores: dict[tuple[type, str], Any] = {}  # by scope
         super().__init__(
             name,
             version=_version(),
@@ -101,11 +101,14 @@ class _ToolServer(Server[Slots]):
             raise TypeError(
                 f"The function 'executor' must return a ToolExecutor, not {type(executor).__name__}."
             )
-        store = executor.approval_store
-        if store.path != ":memory:":
-            return executor
-        # The answer to an approval comes in a later request, whose executor may have a new, empty store.
-        return executor.using(approval_store=self._memory_stores.setdefault(store.scope, store))
+        return executor.using(
+            approval_store=self._lasting(executor.approval_store),
+            result_store=self._lasting(executor.result_store),
+        )
+
+    def _lasting(self, store: Any) -> Any:
+        """An answer or a handle comes in a later request, whose executor may have a new, empty store."""
+        return self._memory_stores.setdefault((type(store), store.scope), store) if store.is_in_memory else store
 
     async def _context_for(self, request: Request) -> object:
         return await Awaiting().call(self._context, request) if self._context_is_function else self._context
