@@ -52,12 +52,12 @@ class Backend(ABC):
         """Start a step in a task or a thread. Stopping this backend's own work stops that too."""
         if self.work and not self.is_async:  # a task passes its cancellation on by itself
             self.work.when_stopped(work.stop)
+        if not (as_task and self.is_async):
+            finish_at_exit(work)  # first, since Ctrl-C may strike as soon as the tool has begun
         if as_task:
             self._start_task(lambda: step(Awaiting(work)), work)
         else:
             in_thread(lambda: run_now(step(Blocking(self.loop, work))), work)
-        if not (as_task and self.is_async):
-            finish_at_exit(work)
 
     async def run_apart(self, step: Step[Any], work: Work, timeout: float | None, *, as_task: bool) -> bool:
         """Start a step, wait for it, and say whether it has ended. If not, it has been asked to stop."""
