@@ -234,7 +234,10 @@ def _fingerprint(call: CallState) -> list[str]:
         return [call.tool_name, canonical_arguments(call.text)]
     sent = call.raw_arguments
     with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
-        return [call.tool_name, canonical_arguments(sent if isinstance(sent, str) else json.dumps(sent or {}))]
+        return [
+            call.tool_name,
+            canonical_arguments(sent if isinstance(sent, str) else json.dumps(sent or {})),
+        ]
     return [call.tool_name, ""]
 
 

@@ -317,7 +317,9 @@ async def _run(executor: "ToolExecutor", call: CallState, backend: Backend) -> T
     return failed(executor, call, outcome)
 
 
-def _context_for(executor: "ToolExecutor", call: CallState, tool: Tool, timeout: float | None) -> ToolContext[Any]:
+def _context_for(
+    executor: "ToolExecutor", call: CallState, tool: Tool, timeout: float | None
+) -> ToolContext[Any]:
     if tool.reads_results:  # it needs the executor's store and limit, and nothing of the caller's
         return ToolContext(executor, tool_name=tool.name)
     call.context.timeout = timeout

@@ -17,7 +17,6 @@ from toolkit.errors import UnknownToolError
 from toolkit.execution.approvals import Approvals
 from toolkit.execution.backends import Awaiting
 from toolkit.execution.executor import ToolExecutor
-from toolkit.execution.stores import ApprovalStore
 from toolkit.integrations.mcp.approvals import execute_with_approvals
 from toolkit.integrations.mcp.notifications import ListChanges, Progress
 from toolkit.integrations.mcp.slots import Slots
@@ -108,7 +107,9 @@ class _ToolServer(Server[Slots]):
 
     def _lasting(self, store: Any) -> Any:
         """An answer or a handle comes in a later request, whose executor may have a new, empty store."""
-        return self._memory_stores.setdefault((type(store), store.scope), store) if store.is_in_memory else store
+        return (
+            self._memory_stores.setdefault((type(store), store.scope), store) if store.is_in_memory else store
+        )
 
     async def _context_for(self, request: Request) -> object:
         return await Awaiting().call(self._context, request) if self._context_is_function else self._context
