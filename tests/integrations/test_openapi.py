@@ -134,7 +134,7 @@ def test_bodies(schema, required, arguments, body):
 @pytest.mark.parametrize(
     ("path", "item", "reason"),
     [
-        ("/x", posting({}, media_type="multipart/form-data"), "only JSON"),
+        ("/x", posting({"type": "array"}, media_type="multipart/mixed"), "cannot be sent"),
         ("/x", posting({"$ref": "other.yaml#/Pet"}), "nothing outside it is read"),
         ("/x", posting({"type": "file"}), "properties/body/type"),
         ("/x", posting(ref("Loop")), "loop"),
@@ -155,8 +155,8 @@ def test_an_operation_that_cannot_be_offered_is_reported(path, item, reason):
 
 
 def test_a_wrong_document_client_or_option_is_refused():
-    for spec in ({"swagger": "2.0"}, {"openapi": "3.10.0"}, []):
-        with pytest.raises(ValueError, match=r"OpenAPI 3\.0 or 3\.1"):
+    for spec in ({"swagger": "1.2"}, {"openapi": "3.10.0"}, []):
+        with pytest.raises(ValueError, match=r"Swagger 2\.0 or OpenAPI 3\.0 to 3\.2"):
             load(spec, client())
     with pytest.raises(ValueError, match="base_url"):
         load(document({}), httpx.Client())

@@ -1,22 +1,26 @@
-"""Makes a tool of each operation in an OpenAPI 3.0 or 3.1 document."""
+"""Makes a tool of each operation in a Swagger 2.0 or OpenAPI 3.0 to 3.2 document."""
 
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any
 
 from toolkit.errors import needs_extra
 from toolkit.names import fit_names
 from toolkit.registry import ToolRegistry
-from toolkit.tool import Question, remote_tool
+from toolkit.tool import Question, Tool, remote_tool
 
 with needs_extra("openapi"):
-    import jsonschema_rs  # noqa: F401  (a missing one should name this extra, and not fail each operation)
-
     from toolkit.integrations.openapi.calling import Caller
-    from toolkit.integrations.openapi.document import Document
-    from toolkit.integrations.openapi.operations import Operation
+    from toolkit.integrations.openapi.credentials import Credentials
+    from toolkit.integrations.openapi.definitions import Definitions
+    from toolkit.integrations.openapi.document import Document, get
+    from toolkit.integrations.openapi.operations import ArgumentReader, Operation, operations_of
+    from toolkit.integrations.openapi.responses import Responses
+    from toolkit.integrations.openapi.schemas import TOO_DEEP, SchemaConverter
+    from toolkit.integrations.openapi.servers import Servers
 
 __all__ = ["SkippedOperation", "load"]
 
@@ -38,37 +42,61 @@ def load(
         spec: The document, or the path of its JSON or YAML file.
         client: An httpx or httpx2 client, sync or async, with the API's base URL and your credentials.
         prefix: Goes before each tool's name.
-        requires_approval: Applies to the operations that change things: all but GET, HEAD and OPTIONS.
+        requires_approval: Applies to the operations that change things: all but GET, HEAD, OPTIONS and QUERY.
     """
     if not getattr(getattr(client, "base_url", None), "host", None):
         raise ValueError("'client' must be an httpx or httpx2 client whose base_url is the API's address.")
     document = Document(spec)
-    operations = []
-    for path in document.paths:
+    operations: list[Operation] = []
+    for path, item in get(document.root, "paths", dict[Any, Any]()).items():
         try:
-            operations += [Operation(document, path, method) for method in document.methods(path)]
+            if not str(path).startswith("x-"):
+                operations += operations_of(str(path), document.resolve(item or {}))
         except ValueError as fault:
             warnings.warn(f"The path {path!r} is not offered: {fault}", SkippedOperation, stacklevel=2)
 
+    api = _Api(document, client, operations)
     uses = Counter(each.id for each in operations)
     names = [prefix + (each.id if uses[each.id] == 1 else f"{each.id}_{each.route}") for each in operations]
     registry = ToolRegistry()
     for name, operation in zip(fit_names(names), operations, strict=True):
         try:
-            parameters = operation.read(client)
-            tool = remote_tool(
-                name,
-                operation.description,
-                parameters,
-                Caller(client, operation).function,
-                null_clears=operation.method == "PATCH",
-                tags=operation.tags,
-                requires_approval=operation.changes_things and requires_approval,
-            )
+            registry.register(api.make_tool(name, operation, requires_approval))
         except (ValueError, RecursionError) as fault:
-            reason = "its schemas are nested too deeply." if isinstance(fault, RecursionError) else fault
+            reason = TOO_DEEP if isinstance(fault, RecursionError) else fault
             message = f"Operation {operation.id!r} ({operation.label!r}) is not offered: {reason}"
             warnings.warn(message, SkippedOperation, stacklevel=2)
-        else:
-            registry.register(tool)
     return registry
+
+
+class _Api:
+    """Holds what the operations of a document share."""
+
+    def __init__(self, document: Document, client: Any, operations: list[Operation]) -> None:
+        converter = SchemaConverter(document, "readOnly")
+        self._document = document
+        self._client = client
+        self._credentials = Credentials(document, client)
+        self._servers = Servers(document, client.base_url, (each.servers for each in operations))
+        self._arguments = ArgumentReader(document, converter, self._credentials)
+        self._definitions = Definitions(converter)
+        self._responses = Responses(document)
+
+    def make_tool(self, name: str, operation: Operation, requires_approval: bool | Question) -> Tool:
+        """Raise `ValueError` for an operation that cannot be offered."""
+        fields = self._document.resolve(operation.node)
+        self._servers.check(operation.servers)
+        schema, request = self._arguments.read(operation, fields)
+        accept = partial(self._responses.accept, fields)
+        return remote_tool(
+            name,
+            operation.describe(fields),
+            self._definitions.complete(schema),
+            Caller(self._client, self._credentials, request, accept, is_read_only=operation.is_read_only),
+            null_clears=operation.method == "PATCH",
+            returns=partial(self._responses.returns, fields),
+            tags=[str(tag) for tag in get(fields, "tags", list[Any]())],
+            requires_approval=not operation.is_read_only and requires_approval,
+            read_only=operation.is_read_only,
+            idempotent=operation.is_idempotent,
+        )

@@ -1,52 +1,70 @@
-"""Sends an operation's request with the user's client, and turns the response into a result."""
+"""Sends an operation's request with the user's client, and tells the model how it went."""
 
-import json
 import re
-from collections.abc import Iterator
-from contextlib import aclosing, closing, contextmanager, suppress
-from decimal import Decimal
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, closing, contextmanager
 from importlib import import_module
+from threading import TIMEOUT_MAX
 from typing import Any
-from urllib.parse import quote, quote_plus
 
-from toolkit.define.invoke import is_async
+from toolkit.context import ToolContext
+from toolkit.define.invoke import Invoker
 from toolkit.errors import OutcomeUnknown, ToolError
 from toolkit.execution.truncate import clip
-from toolkit.integrations.openapi.operations import Operation
-from toolkit.messages import Image
+from toolkit.integrations.openapi.credentials import Credentials
+from toolkit.integrations.openapi.requests import RequestTemplate
+from toolkit.integrations.openapi.results import read_error, read_result
 
 MAX_RESPONSE_BYTES = 10_000_000
 _MAX_REDIRECTS = 5
 _ERROR_CHARS = 2_000
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_SECRET_NAME = re.compile(
-    "authorization|api.?key|(^|access.?|auth.?)token|secret|passw|credential", re.IGNORECASE
-)
-_MAYBE_SECRET_NAME = re.compile("auth|token|key|signature|sess|sid$|jwt", re.IGNORECASE)
-_WORD = re.compile("[a-z_]{0,15}")  # as in sort_key=created_at
-_SHORTEST_SECRET = 6  # anything shorter would also match ordinary data
+_GRACE_SECONDS = 0.2  # so that the executor reports its timeout before httpx does
 
 
-class Caller:
-    def __init__(self, client: Any, operation: Operation) -> None:
+class Caller(Invoker):
+    """`accept` gives the operation's `Accept` header, if it has one."""
+
+    contexts = ("context",)
+    is_local = True
+
+    def __init__(
+        self,
+        client: Any,
+        credentials: Credentials,
+        template: RequestTemplate,
+        accept: Callable[[], str | None],
+        *,
+        is_read_only: bool,
+    ) -> None:
+        self.is_async = hasattr(client, "aclose")
         self._client = client
-        self._operation = operation
-        self._httpx = import_module(type(client.base_url).__module__.partition(".")[0])
-        self.function = self._acall if is_async(client.send) else self._call
+        self._credentials = credentials
+        self._template = template
+        self._accept = accept
+        self._is_read_only = is_read_only
 
-    def _call(self, arguments: dict[str, Any]) -> Any:
-        with self._exchange(arguments) as exchange:
+    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+        return (self._acall if self.is_async else self._call)(arguments, context or ToolContext(None))
+
+    @property
+    def _httpx(self) -> Any:
+        return import_module(type(self._client.base_url).__module__.partition(".")[0])
+
+    def _call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
+        with self._exchange(arguments, context) as exchange:
             while exchange.request:
                 response = self._client.send(exchange.request, stream=True, follow_redirects=False)
                 with closing(response):
                     exchange.receive(response, self._client)
                     for chunk in response.iter_bytes():
-                        if not exchange.add(chunk):
+                        if not exchange.add(chunk) or context.cancelled:
                             break
+                if context.cancelled:  # nothing else stops a thread, which would keep its connection
+                    raise self._unknown("The response was not read to its end.")
         return self._result(exchange)
 
-    async def _acall(self, arguments: dict[str, Any]) -> Any:
-        with self._exchange(arguments) as exchange:
+    async def _acall(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Any:
+        with self._exchange(arguments, context) as exchange:
             while exchange.request:
                 response = await self._client.send(exchange.request, stream=True, follow_redirects=False)
                 async with aclosing(response):
@@ -57,11 +75,11 @@ class Caller:
         return self._result(exchange)
 
     @contextmanager
-    def _exchange(self, arguments: dict[str, Any]) -> Iterator["_Exchange"]:
+    def _exchange(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Iterator["_Exchange"]:
         """Only the type of httpx's errors is told, since their text may hold the address."""
         httpx = self._httpx
         try:
-            exchange = _Exchange(self._operation.request(self._client, arguments))
+            exchange = _Exchange(self._request(arguments, context.timeout))
         except httpx.InvalidURL:
             raise ToolError("The arguments are too long for a URL.") from None
         try:
@@ -73,61 +91,40 @@ class Caller:
                 raise ToolError(f"The server could not be reached ({kind}). Nothing was sent.") from error
             raise self._unknown(f"No whole response came ({kind}).") from error
 
+    def _request(self, arguments: dict[str, Any], timeout: float | None) -> Any:
+        request = self._template.build(self._client, self._credentials, arguments)
+        if request.headers.get("accept", "*/*") == "*/*" and (accept := self._accept()):
+            request.headers["Accept"] = accept
+        if timeout:  # a silent server must not hold a connection long after the call has timed out
+            longest = min(timeout + _GRACE_SECONDS, TIMEOUT_MAX)
+            own = request.extensions["timeout"]
+            request.extensions["timeout"] = {step: min(own[step] or longest, longest) for step in own}
+        return request
+
     def _result(self, exchange: "_Exchange") -> Any:
-        response, body = exchange.responses[-1], exchange.body
+        response, body = exchange.responses[-1], bytes(exchange.body)
         code = response.status_code
         status = f"HTTP {code} {self._httpx.codes.get_reason_phrase(code)}".strip()
-        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        text = self._text(exchange)
+        redactor = self._credentials.redactor(exchange.responses[0].request, self._template.offered)
         if response.is_redirect:
             raise self._unknown(f"{status}. The redirect was not followed.")
         if not response.is_success:
-            server = re.escape(self._client.base_url.netloc.decode())
-            before = r"(https?://)?\b" if "." in server else "https?://"  # a bare name may be a word
-            told = re.sub(rf"{before}{server}\b", "[server]", text or "")
+            told = self._without_server(read_error(response, body, redactor))
             message = f"{status}: {clip(told, _ERROR_CHARS)}" if told else f"{status}."
             raise ToolError(message) if response.is_client_error else self._unknown(message)
         if len(body) > MAX_RESPONSE_BYTES:
             raise self._unknown(f"{status}, but the response is larger than the limit of 10 MB.")
-        if not body:
-            return status
-        if media_type in _IMAGES:
-            return Image(bytes(body), media_type)
-        if text is None:
-            return f"{status}: {len(body)} bytes of {media_type or 'binary data'}, which cannot be shown."
-        with suppress(ValueError, ArithmeticError, RecursionError):
-            if media_type.endswith("json"):
-                return json.loads(text.removeprefix("\ufeff"), parse_float=_exact)
-        return text
+        return read_result(response, body, redactor) if body else status
 
-    def _text(self, exchange: "_Exchange") -> str | None:
-        """Return the body without the credentials that a server may echo, or None where it is binary."""
-        response = exchange.responses[-1]
-        text = exchange.body.decode(response.encoding, "replace")
-        if "\0" in text or text.count("\ufffd") > 1 + len(text) // 10:
-            return None
-        for secret in sorted(self._secrets(exchange.responses[0].request), key=len, reverse=True):
-            text = text.replace(secret, "[redacted]")
-        return text
-
-    def _secrets(self, request: Any) -> Iterator[str]:
-        """Yield what the client added to a request as a credential, in each way that it may be written."""
-        cookies = [it.partition("=")[::2] for it in request.headers.get("cookie", "").split("; ")]
-        values = [
-            value
-            for name, value in (*request.headers.multi_items(), *request.url.params.multi_items(), *cookies)
-            if name.lower() in self._operation.credentials
-            or (_looks_secret(name, value) and name.lower() not in self._operation.offered)
-        ]
-        for value in (*values, *(value.partition(" ")[2] for value in values)):  # with "Bearer", and without
-            if len(value) >= _SHORTEST_SECRET:
-                in_json = json.dumps(value)[1:-1]
-                yield from (value, in_json, in_json.replace("/", "\\/"), quote(value), quote_plus(value))
+    def _without_server(self, text: str) -> str:
+        server = re.escape(self._client.base_url.netloc.decode())
+        before = r"(https?://)?\b" if "." in server else "https?://"  # a bare name may be a word
+        return re.sub(rf"{before}{server}\b", "[server]", text)
 
     def _unknown(self, message: str) -> Exception:
-        if self._operation.changes_things:
-            return OutcomeUnknown(f"{message}\nThe call may have taken effect.")
-        return ToolError(message)
+        if self._is_read_only:
+            return ToolError(message)
+        return OutcomeUnknown(f"{message}\nThe call may have taken effect.")
 
 
 class _Exchange:
@@ -151,13 +148,3 @@ class _Exchange:
         """Keep a part of the body, and say whether there is room for more."""
         self.body += chunk
         return len(self.body) <= MAX_RESPONSE_BYTES
-
-
-def _looks_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or (_MAYBE_SECRET_NAME.search(name) and not _WORD.fullmatch(value)))
-
-
-def _exact(text: str) -> float | Decimal:
-    """Keep the digits that a float would change."""
-    number = float(text)
-    return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)

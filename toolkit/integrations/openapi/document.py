@@ -1,153 +1,136 @@
-"""An OpenAPI document, its references, and its schemas as plain JSON Schema."""
+"""An OpenAPI document: its version, its sections and its `$ref`s."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolkit.integrations.openapi.files import read_file
+from toolkit.integrations.openapi.spec_file import read_file
+from toolkit.schema.compile import MIN_SCHEMAS_FOR_A_VALUE
 from toolkit.schema.loading import MAX_LEVELS
-from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema, or_null
-from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, under
+from toolkit.schema.refs import RefResolver, follow_pointer, pointer, reachable
+from toolkit.schema.types import Schema
+from toolkit.schema.walk import under
 
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
-_SUBSCHEMAS = (*FOR_ITSELF, *FOR_MEMBERS)
-# These cost tokens and tell a model nothing, or make no sense once a schema has left its document.
-_DROPPED = {"title", "xml", "externalDocs", "discriminator", "nullable", "readOnly", "writeOnly", "example"}
-_DROPPED |= {"$id", "$schema", "$anchor", "$comment", "$defs", "definitions"}
+Fields = dict[str, Any]  # an object of the document, such as a Parameter Object
 Kind = TypeVar("Kind")
 
 
 def get(node: Mapping[str, Any], key: str, default: Kind) -> Kind:
     """Return a field, which must have the type of its default."""
-    value = node.get(key)
-    if value is not None and not isinstance(value, type(default)):
+    value: Kind | None = node.get(key)
+    if value is None:
+        return default
+    if not isinstance(value, type(default)):
         raise ValueError(f"{key!r} should be a {type(default).__name__}, not a {type(value).__name__}.")
-    return default if value is None else value
+    return value
 
 
 class Document:
+    """Nothing is read before it is asked for, and nothing outside the document is ever read."""
+
     def __init__(self, spec: Mapping[str, Any] | str | PathLike[str]) -> None:
-        root: Any = spec
-        if isinstance(spec, str | PathLike):
-            root = read_file(Path(spec))
-        self.root = dict(root) if isinstance(root, Mapping) else {}
-        version = re.match(r"3\.([01])(\.|$)", str(self.root.get("openapi")))
+        root: Any = read_file(Path(spec)) if isinstance(spec, str | PathLike) else spec
+        self.root: Fields = dict(root) if isinstance(root, Mapping) else {}
+        version = re.match(r"(2\.0|3\.[012])(\.|$)", str(self.root.get("openapi", self.root.get("swagger"))))
         if not version:
-            raise ValueError("This is no OpenAPI 3.0 or 3.1 document: its 'openapi' field does not say so.")
-        self._is_old = version[1] == "0"
-        self._resolver = RefResolver(self.root)
-        self._converted: dict[tuple[int, frozenset[str]], Schema] = {}
-        self._names: dict[int, str] = {}
-        self._targets: dict[str, Any] = {}
-        paths: dict[str, Any] = get(self.root, "paths", {})
-        self.paths = {path: item for path, item in paths.items() if not str(path).startswith("x-")}
+            raise ValueError(
+                "This is no Swagger 2.0 or OpenAPI 3.0 to 3.2 document: "
+                "its 'openapi' or 'swagger' field does not say so."
+            )
+        self.version = version[1]
+        self.is_swagger = self.version == "2.0"
+        self.has_old_schemas = self.version < "3.1"  # later ones are JSON Schema 2020-12
+        self._pointed_at: dict[str, Any] = {}
 
-    def methods(self, path: str) -> list[str]:
-        return [key for key in self.resolve(self.paths[path] or {}) if key in _METHODS]
+    @cached_property
+    def schemas(self) -> dict[str, Any]:
+        """The named schemas, by their `$ref`."""
+        return {
+            self.schema_ref(str(name)): it for name, it in self._section("definitions", "schemas").items()
+        }
 
-    def resolve(self, node: Any) -> dict[str, Any]:
-        """Follow a Reference Object. What stands beside a `$ref` wins."""
-        found: dict[str, Any] = {}
+    def schema_ref(self, name: str) -> str:
+        return pointer(("definitions", name) if self.is_swagger else ("components", "schemas", name))
+
+    @cached_property
+    def security_schemes(self) -> Fields:
+        return self._section("securityDefinitions", "securitySchemes")
+
+    def _section(self, swagger_name: str, name: str) -> Fields:
+        section = follow_pointer(self.root, f"/{swagger_name}" if self.is_swagger else f"/components/{name}")
+        return section if isinstance(section, dict) else {}
+
+    def resolve(self, node: Any) -> Fields:
+        """Follow a Reference Object. A field beside the `$ref` wins. The result must not be changed."""
+        beside: Fields = {}
         for _ in range(MAX_LEVELS):
             if not isinstance(node, dict):
                 raise ValueError(f"there is a {type(node).__name__} where an object should be.")
-            found = node | found
             if "$ref" not in node:
-                return {key: value for key, value in found.items() if key != "$ref"}
-            node = self._target(node)
+                return node | beside if beside else node
+            if len(node) > 1:
+                beside = {key: value for key, value in node.items() if key != "$ref"} | beside
+            node = self.target(node)
         raise ValueError("its '$ref's go round in a loop.")
 
-    def schema(self, node: Any) -> Schema:
-        """Convert the schema of a parameter or a body, with a reference at its top written out."""
-        converted = self._convert(node)
-        for _ in range(MAX_LEVELS):
-            if not (isinstance(converted, dict) and converted.keys() - {"description"} == {"$ref"}):
-                break
-            beside = {key: value for key, value in converted.items() if key != "$ref"}
-            converted = _as_object(self._definition(converted["$ref"])) | beside
-        return _as_object(converted)
-
-    def definitions(self, schema: Schema) -> dict[str, Any]:
-        """Return the `$defs` that a converted schema needs, each once."""
-        found, seen, waiting = {}, set(), [schema]
-        for part in waiting:
-            if isinstance(part, dict) and id(part) not in seen:
-                seen.add(id(part))
-                waiting += under(part, _SUBSCHEMAS)
-                if "$ref" in part:
-                    found[part["$ref"].removeprefix("#/$defs/")] = target = self._definition(part["$ref"])
-                    waiting.append(target)
-        return found
-
-    def _definition(self, reference: str) -> Any:
-        return self._convert(self._targets[reference])
-
-    def _target(self, node: Schema) -> Any:
-        if (target := self._resolver.target(node)) is None:
+    def target(self, node: Fields) -> Any:
+        """Return what a node's `$ref` points to."""
+        target = self.find_target(node)
+        if target is None:
             raise ValueError(f"{node['$ref']!r} is not in the document, and nothing outside it is read.")
         return target
 
-    def _reference(self, node: Schema) -> str:
-        target = self._target(node)
-        if id(target) not in self._names:
-            name = "#/$defs/" + re.sub(r"[^\w.-]", "_", node["$ref"].rpartition("/")[2], flags=re.ASCII)
-            self._names[id(target)] = name = f"{name}_{len(self._names)}" if name in self._targets else name
-            self._targets[name] = target
-        return self._names[id(target)]
+    def find_target(self, node: Fields) -> Any:
+        """As `target`, but return None where there is none."""
+        reference = node.get("$ref")
+        if not isinstance(reference, str):
+            return None
+        if reference not in self._pointed_at:
+            is_pointer = reference.startswith("#/")
+            self._pointed_at[reference] = follow_pointer(self.root, reference[1:]) if is_pointer else None
+        target = self._pointed_at[reference]
+        if target is None and not self.has_old_schemas:
+            return self._resolver.target(node)
+        return target
 
-    def _convert(self, node: Any, unsent: frozenset[str] = frozenset()) -> Any:
-        """Rewrite a Schema Object for a request. What the document shares, the result shares too."""
-        if not isinstance(node, dict):
-            return node
-        if (id(node), unsent) not in self._converted:
-            self._converted[id(node), unsent] = self._rewrite(node, unsent | self._read_only(node))
-        return self._converted[id(node), unsent]
+    @cached_property
+    def _resolver(self) -> RefResolver:
+        """Indexes the whole document, which only a reference by `$id`, `$anchor` or `$self` needs."""
+        return RefResolver(self.root | {"$id": self.root.get("$self")})
 
-    def _rewrite(self, node: Schema, unsent: frozenset[str]) -> Schema:
-        bare = self._is_old and "$ref" in node  # 3.0 ignores the rules beside a reference
-        schema: Schema = {}
-        for keyword, value in node.items():
-            if keyword == "$ref":
-                schema[keyword] = self._reference(node)
-            elif keyword in _DROPPED or str(keyword).startswith("x-") or (bare and keyword != "description"):
-                continue
-            elif keyword not in _SUBSCHEMAS:
-                schema[keyword] = value
-            elif keyword in BY_NAME and isinstance(value, dict):
-                schema[keyword] = {
-                    name: self._convert(it) for name, it in value.items() if name not in unsent
-                }
-            elif isinstance(value, list):
-                schema[keyword] = [
-                    self._convert(it, unsent if keyword == "allOf" else frozenset()) for it in value
-                ]
-            else:
-                schema[keyword] = self._convert(value)
-        if isinstance(schema.get("required"), list):
-            schema["required"] = [name for name in schema["required"] if str(name) not in unsent]
-        if "discriminator" in node and "oneOf" in schema and "anyOf" not in schema:
-            schema["anyOf"] = schema.pop("oneOf")  # the server tells overlapping choices apart by their tag
-        if isinstance(schema.get("examples"), dict):  # the form that belongs beside a schema
-            del schema["examples"]
-        for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-            if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
-                schema[exclusive] = schema.pop(bound)
-        if node.get("nullable") is True:
-            return or_null(schema, outside=["description", "default"], type_list=True)
-        return schema
+    def all_of(self, schema: Any, keywords: Sequence[str] = ("allOf",)) -> list[Schema]:
+        """List a schema and those that it is joined with, by `$ref` and `keywords` at any depth."""
+        if not isinstance(schema, dict):
+            return []
+        if "$ref" not in schema and schema.keys().isdisjoint(keywords):
+            return [schema]
+        steps = count()
 
-    def _read_only(self, node: Schema) -> frozenset[str]:
-        """Name the properties that a request leaves out, even where they are `required`."""
-        return frozenset(
-            name
-            for part in self._resolver.all_of(node)
-            for name, member in get(part, "properties", dict[str, Any]()).items()
-            if any(each.get("readOnly") is True for each in self._resolver.all_of(member))
-        )
+        def next_parts(part: Schema) -> list[Schema]:
+            if next(steps) > MIN_SCHEMAS_FOR_A_VALUE:
+                raise ValueError(f"it joins more than {MIN_SCHEMAS_FOR_A_VALUE} schemas for one value.")
+            return [*under(part, keywords), self.find_target(part)]
+
+        return reachable(schema, next_parts)
 
 
-def _as_object(schema: Any) -> Schema:
-    return schema if isinstance(schema, dict) else {"allOf": [schema]}
+def properties_of(schema: Schema) -> dict[Any, Any]:
+    """Give the `properties` of a schema that has not been checked yet."""
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def required_in(schema: Schema) -> list[str]:
+    """Give the `required` names of a schema that has not been checked yet."""
+    required = schema.get("required")
+    return [str(name) for name in required] if isinstance(required, list) else []
+
+
+def types_of(schemas: Iterable[Schema]) -> set[str]:
+    """Give the types that some schemas name, which have not been checked yet."""
+    declared = [schema["type"] for schema in schemas if "type" in schema]
+    return {name for it in declared for name in (it if isinstance(it, list) else [it]) if type(name) is str}

@@ -1,219 +1,189 @@
-"""One operation: what the model is offered, and the request that its arguments become."""
+"""Reads the operations of a document: what the model is offered, and where each argument goes."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
-from toolkit.errors import ToolError
-from toolkit.integrations.openapi.document import Document, get
-from toolkit.integrations.openapi.styles import STYLES, Parameter
-from toolkit.providers.anthropic import PARAMETER_NAME
-from toolkit.schema.types import Schema
-from toolkit.validation.parse import exact_json
+from toolkit.integrations.openapi.bodies import Body, FormMedia, JsonMedia, Media, read_content
+from toolkit.integrations.openapi.credentials import Credentials
+from toolkit.integrations.openapi.document import Document, Fields, get, properties_of, required_in
+from toolkit.integrations.openapi.media_types import JSON
+from toolkit.integrations.openapi.requests import RequestTemplate
+from toolkit.integrations.openapi.schemas import SchemaConverter
+from toolkit.integrations.openapi.styles import STYLES, Parameter, segments
+from toolkit.integrations.openapi.swagger import upgrade_request
+from toolkit.names import is_parameter_name
+from toolkit.schema.types import Schema, any_of
 
-_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_FIT = re.compile(PARAMETER_NAME)  # Anthropic rejects a parameter named `$top` or `page[size]`
-_JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
-# OpenAPI says to ignore the first three. The others choose the host, the method or the framing.
-_RESERVED_HEADERS = {
-    *("accept", "content-type", "authorization", "proxy-authorization", "cookie", "host", "connection"),
-    *("content-length", "transfer-encoding", "x-http-method-override"),
-}
-_PLAIN_OBJECT = {"type", "properties", "required", "description", "examples", "additionalProperties"}
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+_READ_ONLY_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
+_PLAIN_OBJECT = {"type", "properties", "required", "description", "examples", "default", "deprecated"}
+_PLAIN_OBJECT |= {"additionalProperties"}
 
 
 class Operation:
-    """`read` raises `ValueError` for an operation that cannot be offered."""
+    """An operation as the document lists it. Its fields have not been checked yet."""
 
-    def __init__(self, document: Document, path: str, method: str) -> None:
-        self._document = document
-        self._item = document.resolve(document.paths[path])
-        self._node = node = self._item[method]
-        self.path, self.method = str(path), method.upper()
+    def __init__(self, path: str, item: Fields, method: str, node: Any) -> None:
+        self.path, self.item, self.node = path, item, node
+        self.method = method.upper()
         self.label = f"{self.method} {path}"
-        self.route = "_".join([method, *re.findall(r"[\w-]+", self.path)])
-        self.id = str((isinstance(node, dict) and node.get("operationId")) or self.route)
-        self.changes_things = self.method not in ("GET", "HEAD", "OPTIONS")
+        self.route = "_".join([method.lower(), *re.findall(r"[\w-]+", path)])
+        fields = node if isinstance(node, dict) else {}
+        self.id = str(fields.get("operationId") or self.route)
+        self.servers = fields.get("servers") or item.get("servers")
+        self.is_read_only = self.method in _READ_ONLY_METHODS
+        self.is_idempotent = self.is_read_only or self.method in ("PUT", "DELETE")
 
-    def read(self, client: Any) -> Schema:
-        """Return the schema of the tool's arguments."""
-        self._fields = self._document.resolve(self._node)
-        self._check_address(client)
-        told = [self._fields.get(key) or self._item.get(key) for key in ("summary", "description")]
-        told += ["Deprecated."] if self._fields.get("deprecated") is True else []
-        self.description = "\n\n".join(dict.fromkeys(str(it).strip() for it in told if it)) or self.label
-        self.tags = [str(tag) for tag in get(self._fields, "tags", list[Any]())]
-        schemes = get(get(self._document.root, "components", {}), "securitySchemes", dict[str, Any]())
-        self.credentials = {str(it.get("name")).lower() for it in schemes.values() if isinstance(it, dict)}
+    def describe(self, fields: Fields) -> str:
+        told = [fields.get(key) or self.item.get(key) for key in ("summary", "description")]
+        told += ["Deprecated."] if fields.get("deprecated") is True else []
+        return "\n\n".join(dict.fromkeys(str(text).strip() for text in told if text)) or self.label
 
-        self._properties: dict[str, Schema] = {}
-        self._required: list[str] = []
-        self._parameters: list[Parameter] = []
-        self._read_parameters(client)
-        self.offered = {each.name.lower() for each in self._parameters}
-        self._media_type: str | None = None
-        if self._fields.get("requestBody"):
-            self._read_body(self._document.resolve(self._fields["requestBody"]))
-        schema = {
-            "type": "object",
-            "properties": self._properties,
-            "required": self._required,
-            "additionalProperties": False,
-        }
-        definitions = self._document.definitions(schema)
-        return schema | ({"$defs": definitions} if definitions else {})
 
-    def _check_address(self, client: Any) -> None:
-        if self.method == "TRACE":
-            raise ValueError("TRACE would echo the client's credentials.")
-        if not re.fullmatch(r"/(?!/)[^?#\\]*", self.path) or _climbs(self.path):
-            raise ValueError("its path does not stay below the base URL, or holds a '?' or a '#'.")
-        own = get(self._fields, "servers", list[Any]()) or get(self._item, "servers", [])
-        usual = [*get(self._document.root, "servers", list[Any]()), {"url": client.base_url}]
-        own_urls, usual_urls = (
-            {str(self._document.resolve(server).get("url")).rstrip("/") for server in servers}
-            for servers in (own, usual)
-        )
-        if own_urls and own_urls.isdisjoint(usual_urls):
-            raise ValueError("it has a server of its own, which is not the client's base URL.")
+def operations_of(path: str, item: Fields) -> Iterator[Operation]:
+    for method, node in item.items():
+        if method in _METHODS:
+            yield Operation(path, item, method, node)
+    for method, node in get(item, "additionalOperations", dict[Any, Any]()).items():
+        yield Operation(path, item, str(method), node)
 
-    def _read_parameters(self, client: Any) -> None:
-        declared = {}
-        for node in get(self._item, "parameters", list[Any]()) + get(self._fields, "parameters", []):
-            fields = self._document.resolve(node)
-            name, location = get(fields, "name", ""), get(fields, "in", "")
-            declared[name.lower() if location == "header" else name, location] = fields
-        placeholders = _PLACEHOLDER.findall(self.path)
-        for name in placeholders:  # documents often forget to declare one
-            declared.setdefault((name, "path"), {"name": name, "schema": {"type": "string"}})
 
-        offered = []
-        for (name, location), fields in declared.items():
-            if location == "cookie":
-                if get(fields, "required", False) and not (
-                    name in client.cookies or "cookie" in client.headers
-                ):
-                    raise ValueError(f"it needs the cookie {name!r}, which the client does not have.")
-            elif not name or location not in STYLES:
-                raise ValueError(f"the parameter {name!r} has no name, or is in {location!r}.")
-            elif name in placeholders if location == "path" else not self._is_clients(client, name, location):
-                offered.append((fields["name"], location, fields))
-        uses = Counter(name for name, _, _ in offered)
-        for name, location, fields in offered:
-            key = name if _FIT.fullmatch(name) else "_".join(_FIT.findall(name))[:50]
-            key = (key or location) if uses[name] == 1 or location == "path" else f"{key}_{location}"
-            while key in self._properties or (key != name and key in uses):
-                key += "_"
-            self._read_parameter(key, name, location, fields)
+class ArgumentReader:
+    """Reads the parameters and the body of each operation, or raises `ValueError` with what is wrong."""
 
-    def _is_clients(self, client: Any, name: str, location: str) -> bool:
-        """Say whether a header or a query parameter is the client's to set, and never the model's."""
-        if location == "header" and name.lower() in _RESERVED_HEADERS:
-            return True
-        own = client.headers if location == "header" else client.params
-        return name.lower() in self.credentials or name in own
+    def __init__(self, document: Document, converter: SchemaConverter, credentials: Credentials) -> None:
+        self._document = document
+        self._converter = converter
+        self._credentials = credentials
+        self._shared: dict[int, tuple[Fields, Schema]] = {}  # by a parameter's id(), which it keeps in use
 
-    def _read_parameter(self, key: str, name: str, location: str, fields: dict[str, Any]) -> None:
-        style = get(fields, "style", STYLES[location][0])
-        if style not in STYLES[location]:
-            raise ValueError(f"the {location} parameter {name!r} cannot have the style {style!r}.")
-        media_type, schema = (
-            self._content(fields) if "content" in fields else (None, fields.get("schema", {}))
-        )
-        explode = get(fields, "explode", style == "form")
-        self._parameters.append(Parameter(key, name, location, style, explode, media_type is not None))
-        self._offer(key, self._document.schema(schema), fields, location == "path")
-
-    def _read_body(self, fields: dict[str, Any]) -> None:
-        """A plain object's properties stand beside the parameters. Any other body is one argument."""
-        self._media_type, node = self._content(fields)
-        self._needs_body = get(fields, "required", False)
-        schema = self._document.schema(node)
-        properties, required = (
-            get(schema, "properties", dict[str, Any]()),
-            get(schema, "required", list[Any]()),
-        )
-        self._spreads_body = bool(
-            properties
-            and schema.keys() <= _PLAIN_OBJECT
-            and schema.get("type", "object") == "object"
-            and schema.get("additionalProperties", False) is False
-            and properties.keys().isdisjoint(self._properties)
-            and all(self._needs_body and str(name) in properties for name in required)
-        )
-        if self._spreads_body:
-            self._body_keys = list(properties)
-            self._properties |= properties
-            self._required += required
+    def read(self, operation: Operation, fields: Fields) -> tuple[Schema, RequestTemplate]:
+        """Give the schema of the tool's arguments, less its `$defs`, and the request that they become."""
+        _check_address(operation)
+        nodes = get(operation.item, "parameters", list[Any]()) + get(fields, "parameters", [])
+        declared = [self._document.resolve(node) for node in nodes]
+        if self._document.is_swagger:
+            declared, body = upgrade_request(self._document, fields, declared)
         else:
-            key = "body"
-            while key in self._properties:
-                key += "_"
-            self._body_keys = [key]
-            self._offer(key, schema, fields)
+            body = self._document.resolve(fields.get("requestBody") or {})
 
-    def _content(self, fields: dict[str, Any]) -> tuple[str, Any]:
-        content: dict[str, Any] = get(fields, "content", {})
-        for media_type in sorted(content, key=lambda it: (it != "application/json", "*" in str(it))):
-            if _JSON.fullmatch(str(media_type)) or media_type in (
-                "*/*",
-                "application/*",
-                "application/*+json",
-            ):
-                schema = self._document.resolve(content[media_type] or {}).get("schema", {})
-                return "application/json" if "*" in media_type else media_type, schema
-        raise ValueError(
-            f"it takes {', '.join(map(repr, content)) or 'no media type'}, and only JSON is sent."
-        )
+        request = RequestTemplate(operation.method, operation.path)
+        schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+        offered = list(self._offered(declared, request))
+        for key, parameter in zip(_keys(offered), offered, strict=True):
+            self._add_parameter(key, parameter, schema, request)
+        if body.get("content"):
+            self._add_body(body, schema, request)
+        return schema, request
 
-    def _offer(self, key: str, schema: Schema, fields: dict[str, Any], required: bool = False) -> None:
-        description = fields.get("description")
-        self._properties[key] = schema | ({"description": str(description)} if description else {})
-        if required or get(fields, "required", False):
-            self._required.append(key)
+    def _offered(self, declared: list[Fields], request: RequestTemplate) -> Iterator[Fields]:
+        by_place = {}  # an operation's own parameter overrides that of its path
+        for fields in declared:
+            name, location = get(fields, "name", ""), get(fields, "in", "")
+            by_place[location, name.lower() if location == "header" else name] = fields
+        for name in request.placeholders:  # documents often forget to declare one
+            by_place.setdefault(("path", name), {"name": name, "in": "path", "schema": {"type": "string"}})
+        for name in request.query_placeholders:
+            fields = by_place.pop(("path", name), {"name": name, "schema": {"type": "string"}})
+            by_place.setdefault(("query", name), fields | {"in": "query", "style": None, "required": True})
 
-    def request(self, client: Any, arguments: dict[str, Any]) -> Any:
-        """Build the request, or raise `ToolError` for a value that cannot be sent as it is."""
-        path, query, headers = {}, [], {}
-        for each in self._parameters:
-            value = arguments.get(each.key)
-            if each.location == "path":
-                path[each.name] = "" if value is None else each.in_path(value)
-                if not path[each.name] or _climbs(unquote(path[each.name])):
-                    raise ToolError(f"'{each.key}' is part of a path, so it cannot be empty, '.' or '..'.")
-            elif value is None or self._is_clients(client, each.name, each.location):
-                continue
-            elif each.location == "header":
-                headers[each.name] = each.in_header(value)
+        for (location, name), fields in by_place.items():
+            if location == "cookie":
+                if fields.get("required") is True and not self._credentials.has_cookie(name):
+                    raise ValueError(f"it needs the cookie {name!r}, which the client does not have.")
+            elif not name or location not in (*STYLES, "querystring"):
+                raise ValueError(f"the parameter {name!r} has no name, or is in {location!r}.")
+            elif location == "path":
+                if name in request.placeholders:
+                    yield fields
+            elif location == "querystring" or not request.is_taken(location, name, self._credentials):
+                yield fields
+
+    def _add_parameter(self, key: str, fields: Fields, schema: Schema, request: RequestTemplate) -> None:
+        name, location = fields["name"], fields["in"]
+        media = None
+        if "content" in fields or location == "querystring":
+            media = read_content(self._document, get(fields, "content", {}))[0]
+        if media and location == "querystring":
+            request.query_string = (key, media)
+        else:
+            as_json = isinstance(media, JsonMedia)
+            request.parameters.append(Parameter.read(key, name, location, fields, as_json=as_json))
+        own = self._parameter_schema(fields, media)
+        if key != name and re.search(r"[^\w.$\[\]-]", name):  # `Day<` and `Day>` mean more than their keys
+            own = own | {"description": f"{own.get('description', '')} (Sent as {name})".lstrip()}
+        schema["properties"][key] = own
+        if location == "path" or fields.get("required") is True:
+            schema["required"].append(key)
+
+    def _parameter_schema(self, fields: Fields, media: Media | None) -> Schema:
+        if id(fields) not in self._shared:
+            converter = self._converter
+            if media:
+                schema = converter.describe(media.schema(converter), media.fields, fields)
             else:
-                query += self._query(client, each, value)
-        if (body := self._body(arguments)) is not None:
-            headers["Content-Type"] = str(self._media_type)
-        url = _PLACEHOLDER.sub(lambda found: path[found[1]], self.path)
-        request = client.build_request(self.method, url, headers=headers, content=body)
-        if query:  # httpx's own `params` would override the client's, and escape the delimiters
-            own = [request.url.query.decode()] if request.url.query else []
-            request.url = request.url.copy_with(query="&".join([*own, *map("=".join, query)]).encode())
-        return request
+                schema = converter.describe(converter.convert(fields.get("schema") or {}), fields)
+            self._shared[id(fields)] = (fields, schema)
+        return self._shared[id(fields)][1]
 
-    def _query(self, client: Any, parameter: Parameter, value: Any) -> list[tuple[str, str]]:
-        """The keys of an exploded object become names, which must not be those of anything else."""
-        pairs = parameter.in_query(value)
-        others = {it.name for it in self._parameters if it.location == "query" and it != parameter}
-        for name in {unquote(name) for name, _ in pairs}:
-            if name in others or self._is_clients(client, name, "query"):
-                raise ToolError(f"'{parameter.key}' cannot have the key {name!r}.")
-        return pairs
+    def _add_body(self, fields: Fields, schema: Schema, request: RequestTemplate) -> None:
+        """A plain object's properties stand beside the parameters. Any other body is one argument."""
+        body = request.body = Body(self._document, fields, request.method)
+        best, *others = body.schemas(self._converter)
+        is_enough = not others or body.media.name == JSON
+        if (
+            is_enough
+            and _can_spread(best, body)
+            and properties_of(best).keys().isdisjoint(schema["properties"])
+        ):
+            request.body_keys = list(properties_of(best))
+            schema["properties"] |= properties_of(best)
+            schema["required"] += required_in(best)
+            return
+        key = "body"
+        while key in schema["properties"]:
+            key += "_"
+        request.body_key = key
+        # A schema that lists its properties says more than an example of the whole body, in fewer tokens.
+        holders = [fields] if "properties" in best or "anyOf" in best else [body.media.fields, fields]
+        schema["properties"][key] = self._converter.describe(any_of([best, *others]), *holders)
+        if body.is_required:
+            schema["required"].append(key)
 
-    def _body(self, arguments: dict[str, Any]) -> bytes | None:
-        if not self._media_type:
-            return None
-        given = {key: arguments[key] for key in self._body_keys if key in arguments}
-        if not (given or self._needs_body):
-            return None
-        return exact_json(given if self._spreads_body else given[self._body_keys[0]]).encode()
+
+def _check_address(operation: Operation) -> None:
+    if operation.method == "TRACE":
+        raise ValueError("TRACE would echo the client's credentials.")
+    if operation.method == "CONNECT" or not re.fullmatch("[A-Z][A-Z_-]*", operation.method):
+        raise ValueError("its method is not one that makes a request.")
+    path = re.split("[?#]", operation.path)[0]
+    if not re.fullmatch(r"/(?!/)[^\\]*", path) or not {".", ".."}.isdisjoint(segments(path)):
+        raise ValueError("its path does not stay below the base URL.")
 
 
-def _climbs(path: str) -> bool:
-    return not {".", ".."}.isdisjoint(unquote(path).split("/"))
+def _keys(parameters: list[Fields]) -> list[str]:
+    """Give each parameter a name of its own that every provider takes, which `$top` is not."""
+    uses = Counter(fields["name"] for fields in parameters)
+    keys: dict[str, None] = {}
+    for fields in parameters:
+        name, location = fields["name"], fields["in"]
+        key = name if is_parameter_name(name) else "_".join(re.findall("[A-Za-z0-9_.-]+", name))[:50]
+        key = (key or location) if uses[name] == 1 or location == "path" else f"{key}_{location}"
+        while key in keys or (key != name and key in uses):
+            key += "_"
+        keys[key] = None
+    return list(keys)
+
+
+def _can_spread(schema: Schema, body: Body) -> bool:
+    properties = properties_of(schema)
+    is_empty_form = isinstance(body.media, FormMedia) and "additionalProperties" in schema
+    return (
+        bool(properties or is_empty_form)
+        and schema.keys() <= _PLAIN_OBJECT
+        and schema.get("type", "object") == "object"
+        and schema.get("additionalProperties", False) is False
+        and all(body.is_required and name in properties for name in required_in(schema))
+    )

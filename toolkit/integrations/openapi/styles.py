@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from toolkit.errors import ToolError
+from toolkit.integrations.openapi.document import Fields, get
 from toolkit.validation.parse import exact_json
 
 # The first style of each location is its default.
@@ -16,82 +16,137 @@ STYLES = {
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
     "header": ("simple",),
 }
-_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
-escape = partial(quote, safe="")
+_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "ssv": " ", "pipes": "|", "tsv": "\t"}
+# What `allowReserved` lets through: the reserved characters that cannot end a value in its location.
+_RESERVED = {"path": "/:@!$&'()*+,;=", "query": "/:@!$'()*,;?"}
+_PERCENT_ENCODED = re.compile("(%[0-9A-Fa-f]{2})")
+_DECODINGS = 4  # each proxy on the way may decode a path once more
+
+Pairs = list[tuple[str, str]]
 
 
 class Parameter(NamedTuple):
+    """A parameter, or a field of a form, which is written as a query parameter is."""
+
     key: str  # its name for the model
     name: str
     location: str
     style: str
     explode: bool
+    delimiter: str
     as_json: bool
+    allow_reserved: bool
+    is_multi_segment: bool
+
+    @staticmethod
+    def read(key: str, name: str, location: str, fields: Fields, *, as_json: bool = False) -> "Parameter":
+        """Read a Parameter Object or an Encoding Object."""
+        style = get(fields, "style", STYLES[location][0])
+        if style not in STYLES[location]:
+            raise ValueError(f"the {location} parameter {name!r} cannot have the style {style!r}.")
+        return Parameter(
+            key,
+            name,
+            location,
+            style,
+            explode=get(fields, "explode", style == "form"),
+            delimiter=_DELIMITERS.get(get(fields, "collectionFormat", style), ","),
+            as_json=as_json,
+            allow_reserved=fields.get("allowReserved") is True,
+            is_multi_segment=fields.get("x-multi-segment") is True,
+        )
 
     def in_path(self, value: Any) -> str:
-        def escaped(text: str) -> str:
-            if {"/", "\\"} & set(unquote(text)):  # servers decode %2F before they route, and some twice
-                raise ToolError(f"'{self.key}' is part of a path, so it cannot hold a slash.")
-            return escape(text)
+        if value is None:
+            text = ""
+        elif self.style == "matrix":
+            pairs = self._pairs(value, self._escaper(value))
+            text = "".join(f";{name}={text}" if text else f";{name}" for name, text in pairs)
+        else:
+            mark = "." if self.style == "label" else ""
+            text = mark + self._joined(value, self._escaper(value), mark if self.explode else "")
+        if not {"", ".", ".."}.isdisjoint(segments(text)):
+            raise ToolError(f"'{self.key}' is part of a path, so no segment of it can be empty, '.' or '..'.")
+        return text
 
-        if self.style == "matrix":
-            pairs = self._pairs(value, escaped)
-            return "".join(f";{name}={text}" if text else f";{name}" for name, text in pairs)
-        mark = "." if self.style == "label" else ""
-        return mark + self._joined(value, escaped, mark if mark and self.explode else ",")
-
-    def in_query(self, value: Any) -> list[tuple[str, str]]:
+    def in_query(self, value: Any) -> Pairs:
         """Return escaped names and values."""
-        if self.style == "deepObject" and not self.as_json:
-            return _bracketed(self.name, value)
-        return self._pairs(value, escape)
+        return self._pairs(value, self._escaper(value))
+
+    def in_form(self, value: Any) -> Pairs:
+        """Return names and values that are still to be escaped."""
+        return self._pairs(value, str)
 
     def in_header(self, value: Any) -> str:
-        self._check_items(value, ",")
-        text = self._joined(value, str, ",")
-        if not (text.isascii() and text.isprintable() and text == text.strip()):
+        text = self._joined(value, str)
+        if not re.fullmatch(r"[ -~\t]*", text) or text != text.strip():
             raise ToolError(f"'{self.key}' is a header: one line of ASCII text, with no space at its ends.")
         return text
 
-    def _pairs(self, value: Any, escaped: Callable[[str], str]) -> list[tuple[str, str]]:
-        name = escape(self.name)
-        if self.explode and not self.as_json and isinstance(value, dict | list):
-            named = value.items() if isinstance(value, dict) else [(self.name, value)]
-            return [
-                (escaped(key), escaped(_text(item)))
-                for key, member in named
-                for item in (member if isinstance(member, list) else [member])
-                if member is not None
-            ]
-        if delimiter := _DELIMITERS.get(self.style):
-            self._check_items(value, delimiter)
-        return [(name, self._joined(value, escaped, escape(delimiter) if delimiter else ","))]
+    def _escaper(self, value: Any) -> Callable[[str], str]:
+        if not self.allow_reserved:
+            return lambda text: quote(text, safe="/" if self.is_multi_segment else "")
+        safe = set(_RESERVED[self.location])
+        if self.style == "matrix" or isinstance(value, dict | list):
+            safe -= set(",;=")
 
-    def _joined(self, value: Any, escaped: Callable[[str], str], delimiter: str) -> str:
+        def escape(text: str) -> str:
+            pieces = _PERCENT_ENCODED.split(text)
+            pieces[::2] = [quote(piece, safe="".join(safe)) for piece in pieces[::2]]
+            return "".join(pieces)
+
+        return escape
+
+    def _pairs(self, value: Any, escape: Callable[[str], str]) -> Pairs:
         if self.as_json:
-            return escaped(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], exact_json(value)))
-        if isinstance(value, dict):
-            link = "=" if self.explode else delimiter
-            return delimiter.join(escaped(key) + link + escaped(_text(it)) for key, it in value.items())
-        return delimiter.join(
-            escaped(_text(item)) for item in (value if isinstance(value, list) else [value])
-        )
+            return [(escape(self.name), self._joined(value, escape))]
+        if self.style == "deepObject":
+            pairs = self._bracketed(self.name, value)
+        elif self.explode:
+            named = value.items() if isinstance(value, dict) else [(self.name, value)]
+            pairs = [(name, item) for name, member in named for item in as_list(member)]
+        else:
+            return [(escape(self.name), self._joined(value, escape))]
+        return [(escape(name), escape(as_text(item))) for name, item in pairs if item is not None]
 
-    def _check_items(self, value: Any, delimiter: str) -> None:
-        items = [*value, *value.values()] if isinstance(value, dict) else value
-        if isinstance(items, list) and not self.as_json and any(delimiter in _text(it) for it in items):
-            raise ToolError(f"The items of '{self.key}' are joined by {delimiter!r}, so none can hold it.")
+    def _bracketed(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        if not isinstance(value, dict):
+            return [(name, value)]
+        if any("[" in key or "]" in key for key in value):
+            raise ToolError(f"The keys of '{self.key}' are sent in brackets, so none can hold a bracket.")
+        return [pair for key, member in value.items() for pair in self._bracketed(f"{name}[{key}]", member)]
+
+    def _joined(self, value: Any, escape: Callable[[str], str], delimiter: str = "") -> str:
+        if self.as_json:
+            return escape(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], exact_json(value)))
+        if not isinstance(value, dict | list):
+            return escape(as_text(value))
+        # A comma can be told from an escaped one. Any other delimiter is escaped itself.
+        delimiter = delimiter or ("," if self.delimiter == "," else escape(self.delimiter))
+        members = value.items() if isinstance(value, dict) else [[item] for item in value]
+        texts = [[escape(as_text(each)) for each in member] for member in members if member[-1] is not None]
+        if any(delimiter in text for member in texts for text in member):
+            raise ToolError(
+                f"The items of '{self.key}' are joined by {unquote(delimiter)!r}, so none can hold it."
+            )
+        link = "=" if self.explode else delimiter
+        return delimiter.join(map(link.join, texts))
 
 
-def _bracketed(name: str, value: Any) -> list[tuple[str, str]]:
-    if isinstance(value, dict):
-        return [pair for key, member in value.items() for pair in _bracketed(f"{name}[{key}]", member)]
-    if isinstance(value, list):
-        return _bracketed(name, dict(enumerate(value)))
-    return [] if value is None else [(escape(name), escape(_text(value)))]
+def segments(path: str) -> list[str]:
+    """Split a path as the most lenient server would, which decodes it first and ignores `;` after dots."""
+    for _ in range(_DECODINGS):
+        path = unquote(path)
+    return [re.sub(r"(?s)^(\.\.?);.*", r"\1", segment) for segment in re.split(r"[/\\]", path)]
 
 
-def _text(value: Any) -> str:
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def as_text(value: Any) -> str:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)  # JSON Schema takes 12.0 for an integer, but a server that reads text does not
     return value if isinstance(value, str) else exact_json(value)

@@ -1,0 +1,248 @@
+"""Converts a document's Schema Objects to JSON Schema 2020-12, with each `$ref` pointing into `$defs`."""
+
+import re
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from toolkit.integrations.openapi.discriminators import Families, Variant, union_keyword
+from toolkit.integrations.openapi.document import Document, Fields, properties_of, required_in
+from toolkit.schema.compile import PATTERN_BYTES, pattern_compiles
+from toolkit.schema.drafts import upgrade_node
+from toolkit.schema.loading import MAX_BYTES, MAX_LEVELS, TOO_LARGE, InvalidSchema, load_object
+from toolkit.schema.types import Schema, or_null
+from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS
+
+DEFS = "#/$defs/"
+TOO_DEEP = f"its schemas are nested too deeply, past the limit of {MAX_LEVELS} levels."
+SMALL_PATTERN_BYTES = 100_000
+_NOTES = ("description", "default", "examples", "deprecated")
+_SUBSCHEMAS = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}
+# Any other keyword costs tokens and tells a model nothing, or makes no sense outside its document.
+_KEPT = {
+    *(*_NOTES, "type", "format", "enum", "const", "pattern", "minLength", "maxLength"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
+    *("required", "dependentRequired", "minProperties", "maxProperties"),
+    *("contentEncoding", "contentMediaType"),
+}
+_NEED_A_LOOK = {"$ref", "allOf", "properties", "required"}  # a schema with none of these hides nothing
+_SAME_OBJECT = {"allOf", "anyOf", "oneOf", "then", "else"}
+_FIRST_LEVEL = 3  # a tool's schema, its `properties`, and one of those
+_NONE: frozenset[str] = frozenset()
+
+
+class _Source(NamedTuple):
+    """What a definition is made from."""
+
+    node: Any
+    hidden: frozenset[str]  # the properties that its user hides, besides those that it hides itself
+    is_base: bool  # one of its variants extends it, so it stands for its own rules and not for the variants
+
+
+class SchemaConverter:
+    """Converts each definition once, when it is first asked for. Raises `ValueError` past the limits.
+
+    Args:
+        document: Holds the schemas.
+        hide: The flag of the properties to leave out: `readOnly` for requests, `writeOnly` for responses.
+    """
+
+    def __init__(self, document: Document, hide: Literal["readOnly", "writeOnly"]) -> None:
+        self._document = document
+        self._hide = hide
+        self._families = Families(document)
+        self._refs: dict[tuple[int, frozenset[str], bool], str] = {}
+        self._sources: dict[str, _Source] = {}
+        self._definitions: dict[str, Any] = {}
+        self._faults: dict[str, str] = {}
+        self._room = MAX_BYTES  # for the schema at hand, since YAML's aliases can make a small file huge
+
+    def convert(self, node: Any) -> Schema:
+        """Convert the schema of a parameter or a body, with a reference at its top written out."""
+        self._room = MAX_BYTES
+        schema = self._convert(node, _FIRST_LEVEL)
+        for _ in range(MAX_LEVELS):
+            if not (isinstance(schema, dict) and "$ref" in schema and schema.keys() <= {"$ref", *_NOTES}):
+                break
+            notes = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
+            schema = _as_object(self.definition(schema["$ref"])) | notes
+        return _as_object(schema)
+
+    def describe(self, schema: Schema, *holders: Fields) -> Schema:
+        """Add what stands beside a schema in a Parameter, Request Body or Media Type Object."""
+        schema = schema.copy()
+        for fields in holders:
+            if description := fields.get("description"):
+                schema["description"] = str(description)
+            if fields.get("deprecated") is True:
+                schema["deprecated"] = True
+            if "example" in fields or "examples" in fields:
+                self._room = MAX_BYTES
+                schema |= self._examples(fields)
+        return schema
+
+    def definition(self, ref: str) -> Any:
+        """Return the schema that a converted `$ref` points to."""
+        if ref in self._faults:
+            raise ValueError(self._faults[ref])
+        if ref not in self._definitions:
+            node, hidden, is_base = self._sources[ref]
+            self._room = MAX_BYTES
+            try:
+                self._definitions[ref] = self._convert(node, _FIRST_LEVEL, hidden, node, is_base)
+            except ValueError as fault:
+                self._faults[ref] = str(fault)
+                raise
+        return self._definitions[ref]
+
+    def _convert(
+        self,
+        given: Any,
+        level: int,
+        hidden: frozenset[str] = _NONE,
+        definition: Schema | None = None,
+        is_base: bool = False,
+    ) -> Any:
+        """`definition` is the one that this schema is, or is a part of by `allOf`."""
+        if not isinstance(given, dict):
+            return self._data(given)
+        if level > MAX_LEVELS:
+            raise ValueError(TOO_DEEP)
+        node = given
+        if "nullable" in node:  # it is applied last, around all else
+            node = {keyword: value for keyword, value in node.items() if keyword != "nullable"}
+        node = upgrade_node(node, ref_overrides_siblings=self._document.has_old_schemas)
+        if not _NEED_A_LOOK.isdisjoint(node) and node.keys() != {"$ref"}:
+            hidden |= self._hidden_by(given)
+        union = union_keyword(node) if "discriminator" in node else None
+
+        schema: Schema = {}
+        for keyword, value in node.items():
+            if keyword in _KEPT:
+                schema[keyword] = self._data(value)
+            elif keyword == "$ref":
+                schema[keyword] = self._reference(given, hidden, None if definition is given else definition)
+            elif keyword in _SUBSCHEMAS and keyword != union:
+                schema[keyword] = self._convert_held(keyword, value, level, hidden, definition)
+        self._spend(2 + 6 * len(schema))
+
+        if "discriminator" in node and not is_base:
+            variants = self._families.variants(given)
+            _add_union(schema, [self._convert_variant(each, level + 2, hidden) for each in variants])
+        if hidden and "required" in schema:
+            schema["required"] = [name for name in required_in(schema) if name not in hidden]
+        if "example" in node and "examples" not in schema:
+            schema |= self._examples(node)
+        if "pattern" in schema:
+            _describe_foreign_pattern(schema)
+        if self._hide == "writeOnly" and "oneOf" in schema:  # a real reply often fits several branches
+            _add_union(schema, schema.pop("oneOf"))
+        if given.get("nullable") is True or given.get("x-nullable") is True:
+            return or_null(schema, outside=_NOTES, type_list=True) if schema.keys() - _NOTES else schema
+        return schema
+
+    def _convert_held(
+        self, keyword: str, held: Any, level: int, hidden: frozenset[str], definition: Schema | None
+    ) -> Any:
+        """Convert the schemas under a keyword."""
+        if keyword in BY_NAME and isinstance(held, dict):
+            names = [name for name in held if keyword != "properties" or str(name) not in hidden]
+            return {self._data(str(name)): self._convert(held[name], level + 2) for name in names}
+        hidden = hidden if keyword in _SAME_OBJECT else _NONE
+        definition = definition if keyword == "allOf" else None
+        if isinstance(held, list):
+            return [self._convert(each, level + 2, hidden, definition) for each in held]
+        return self._convert(held, level + 1, hidden)
+
+    def _convert_variant(self, variant: Variant, level: int, hidden: frozenset[str]) -> Any:
+        if variant.is_subtype:
+            schema = {"$ref": self._reference(variant.node, hidden, self._document.target(variant.node))}
+        else:
+            schema = self._convert(variant.node, level, hidden)
+        rules = self._convert(variant.tag_rules, level, hidden)
+        if not rules:
+            return schema
+        return schema | rules if schema.keys().isdisjoint(rules) else {"allOf": [schema, rules]}
+
+    def _reference(self, node: Schema, hidden: frozenset[str], heir: Schema | None) -> str:
+        """Give the `$ref` of a target's definition. `heir` is the definition that extends the target."""
+        target = self._document.target(node)
+        is_base = False
+        if heir is not None and isinstance(target, dict) and "discriminator" in target:
+            is_base = heir is target or self._families.is_variant(heir, target)
+        if hidden:  # most users of a definition hide nothing more in it, and so share it
+            parts = self._document.all_of(target, [*_SAME_OBJECT])
+            named = {str(name) for part in parts for name in (*properties_of(part), *required_in(part))}
+            hidden = (hidden & named) - self._hidden_by(target)
+        key = (id(target), hidden, is_base)
+        if key not in self._refs:
+            name = re.sub(r"[^\w.-]", "_", node["$ref"].rpartition("/")[2], flags=re.ASCII)
+            ref = DEFS + name + ("_base" if is_base else "")
+            while ref in self._sources:
+                ref += f"_{len(self._sources)}"
+            self._refs[key] = ref
+            self._sources[ref] = _Source(target, hidden, is_base)
+        return self._refs[key]
+
+    def _hidden_by(self, node: Any) -> set[str]:
+        """Name the properties to leave out, even where they are `required`."""
+        all_of = self._document.all_of
+        return {
+            str(name)
+            for part in all_of(node)
+            for name, member in properties_of(part).items()
+            for member_part in all_of(member)
+            if member_part.get(self._hide) is True
+        }
+
+    def _examples(self, fields: Fields) -> Schema:
+        """Give the `example`, or the first of the named `examples`. One that cannot be read is no fault."""
+        with suppress(ValueError):
+            example = fields.get("example")
+            if example is None and isinstance(fields.get("examples"), dict):
+                first = self._document.resolve(next(iter(fields["examples"].values()), {}))
+                example = first.get("dataValue", first.get("value"))
+            if example is not None:
+                return {"examples": [self._data(example)]}
+        return {}
+
+    def _data(self, value: Any) -> Any:
+        """Copy a value that is no schema, as plain JSON."""
+        kind = type(value)
+        if kind is str:
+            self._room -= len(value)
+        elif kind is list and all(type(item) is str for item in value):
+            self._spend(len(value) + sum(map(len, value)))
+            return value.copy()
+        elif kind is not int and kind is not bool:
+            try:
+                value = load_object({"value": value})["value"]
+            except InvalidSchema as fault:
+                raise ValueError(f"a value in its schema {fault}.") from None
+            self._spend(len(repr(value)) // 2)
+        return value
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise ValueError(f"its schema {TOO_LARGE}.")
+
+
+def _add_union(schema: Schema, branches: list[Any]) -> None:
+    """`anyOf` is enough for variants, which the server tells apart by their tag."""
+    if "anyOf" in schema:
+        schema["allOf"] = [*schema.get("allOf", ()), {"anyOf": branches}]
+    elif branches:
+        schema["anyOf"] = branches
+
+
+def _describe_foreign_pattern(schema: Schema) -> None:
+    """A pattern in the dialect of the server's own language is left for the server to check."""
+    pattern = str(schema["pattern"])
+    if not (pattern_compiles(pattern, SMALL_PATTERN_BYTES) or pattern_compiles(pattern, PATTERN_BYTES // 5)):
+        del schema["pattern"]
+        schema["description"] = f"{schema.get('description', '')}\nIt must match {pattern}".lstrip()
+
+
+def _as_object(schema: Any) -> Schema:
+    return schema if isinstance(schema, dict) else {"allOf": [schema]}
