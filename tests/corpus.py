@@ -24,9 +24,12 @@ def corpus_path():
     return Path(os.environ.get("TOOLKIT_CORPUS") or Path(__file__).resolve().parents[2] / "shared/corpus")
 
 
-def load_tools():
-    """Every row: `name`, `description`, `parameters`, `calls` and `requests`. Skips the test without them."""
-    path = corpus_path() / "bfcl_tools.jsonl"
+def load_tools(file="bfcl_tools.jsonl"):
+    """Every row: `name`, `description`, `parameters`, `calls` and `requests`. Skips the test without them.
+
+    A row of `mcp_tools.jsonl` has `server`, `name`, `description` and `inputSchema`.
+    """
+    path = corpus_path() / file
     if not path.exists():
         import pytest
 

@@ -13,6 +13,7 @@ from toolkit.forks import fork_safe_lock
 from toolkit.messages import Arguments
 from toolkit.names import is_name
 from toolkit.providers import format_tools
+from toolkit.providers.wire import Strict
 from toolkit.tool import Question, Tool, ToolOptions, as_names, make_tool, remember
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class ToolRegistry:
     def __repr__(self) -> str:
         return f"<ToolRegistry of {len(self)} tools>"
 
-    def schemas(self, format: str = "openai", *, strict: bool = False) -> list[Any]:
+    def schemas(self, format: str = "openai", *, strict: Strict = False) -> list[Any]:
         """Return the dicts for an SDK's `tools=`, as a fresh copy. Each SDK has its own type for them."""
         return format_tools(list(self), format, strict=strict)
 

@@ -78,11 +78,12 @@ def test_a_syntax_error_is_a_problem_and_a_missing_file_is_a_mistake(cli, write)
 
 
 def test_a_providers_rules_apply_when_asked_for(cli, write):
-    write("tools.py", foreign({"properties": {"a b": {"type": "string"}}}))
-    assert cli("check", "tools.py").status == cli("check", "tools.py", "--format", "openai").status == 0
-    status, out, _ = cli("check", "tools.py", "--format", "anthropic")
+    write("tools.py", foreign({"properties": {"a": {}}}))
+    assert cli("check", "tools.py").status == cli("check", "tools.py", "--format", "anthropic").status == 0
+    assert cli("check", "--strict=auto", "tools.py").status == 0
+    status, out, _ = cli("check", "--strict", "tools.py")
     assert status == 1
-    assert out.startswith("tools.py:2: Parameter 'a b' in tool 't' has a name that 'anthropic' rejects.")
+    assert out.startswith("tools.py:2: Parameter 'a' in tool 't' cannot be strict: it takes any JSON.")
 
 
 def test_strict_problems_come_with_the_others_for_every_registry(cli, write):

@@ -2,6 +2,9 @@
 
 import re
 from base64 import urlsafe_b64decode
+from graphlib import TopologicalSorter
+
+import jsonschema_rs
 
 NAME = "[A-Za-z0-9_-]{1,64}"
 IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
@@ -12,6 +15,59 @@ KEYWORDS = {
     "openai": {*SHAPE, "format", "pattern", "minLength", "maxLength", "minItems", "maxItems", "multipleOf"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
 }
+
+
+ODD_PATTERN = r"\(\?<?[=!]|\\[pP]\{"
+
+
+def nodes(schema):
+    """Yield a schema and those within it."""
+    if isinstance(schema, list):
+        for each in schema:
+            yield from nodes(each)
+    elif isinstance(schema, dict):
+        yield schema
+        for keyword, held in schema.items():
+            if keyword in ("properties", "patternProperties", "dependentSchemas", "$defs"):
+                yield from nodes(list(held.values()))
+            elif keyword not in ("enum", "const", "default", "examples", "example"):
+                yield from nodes(held)
+
+
+def check_schema(schema, format):
+    """What gets a whole request rejected, with or without strict mode."""
+    assert jsonschema_rs.meta.is_valid(schema), "not draft 2020-12"
+    assert schema["type"] == "object" and isinstance(schema["properties"], dict), "a root with no properties"
+    assert schema.keys().isdisjoint({"anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"}), "the root"
+    assert all(re.fullmatch("[A-Za-z0-9_.-]{1,64}", name) for name in schema["properties"]), "a name"
+    definitions = {f"#/$defs/{name}": each for name, each in schema.get("$defs", {}).items()}
+    for node in nodes(schema):
+        assert node.keys().isdisjoint({"$schema", "$id", "definitions", "$dynamicRef"}), "a draft's keyword"
+        assert "array" not in node.get("type", "") or isinstance(node.get("items"), dict), "no items"
+        assert "type" in node or len({type(each) for each in node.get("enum", ())}) != 1, "an untyped enum"
+        patterns = [node.get("pattern", ""), *node.get("patternProperties", ())]
+        assert not re.search(ODD_PATTERN, " ".join(patterns)), "a pattern"
+        assert "$ref" not in node or node["$ref"] in definitions, "a bad $ref"
+        if format.startswith("gemini"):
+            assert node.keys().isdisjoint({"const", "exclusiveMinimum", "exclusiveMaximum"}), "a keyword"
+            assert "$ref" not in node or node.keys() <= {"$ref", "description", "default"}, "beside a $ref"
+    if format.startswith("gemini"):
+        TopologicalSorter({ref: set(_required_refs(each)) for ref, each in definitions.items()}).prepare()
+
+
+def _required_refs(node):
+    """Yield the `$ref`s that are behind no optional property, and in no array that may be empty."""
+    if isinstance(node, list):
+        for each in node:
+            yield from _required_refs(each)
+    elif isinstance(node, dict):
+        for keyword, held in node.items():
+            if keyword == "$ref":
+                yield held
+            elif keyword == "properties":
+                yield from _required_refs([held.get(name) for name in node.get("required", ())])
+            elif keyword != "items" or node.get("minItems") or node.get("type") != "array":
+                yield from _required_refs(held)
 
 
 def check_strict(schema, dialect):
@@ -33,7 +89,9 @@ def check_strict(schema, dialect):
         assert node.get("format", "date") in FORMATS | ({"uri"} if dialect == "anthropic" else set()), (
             "format"
         )
-        assert not re.search(r"\(\?<?[=!]", node.get("pattern", "")), "lookaround"
+        assert not re.search(ODD_PATTERN, node.get("pattern", "")), "a pattern"
+        literals = [each for each in node.get("enum", ()) if isinstance(each, str)]
+        assert dialect != "openai" or not re.search('["\n]', "".join(literals)), "an odd choice"
         assert dialect == "openai" or node.get("minItems", 0) <= 1, "minItems"
         assert not any(isinstance(value, dict | list) for value in node.get("enum", ())), "a complex enum"
         inner = node.get("anyOf", [])

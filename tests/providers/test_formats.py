@@ -281,17 +281,6 @@ def test_responses_is_told_not_to_be_strict():
     assert format_tools([tool()], "openai-responses")[0]["strict"] is False
 
 
-def test_every_sure_rejection_is_named_at_once():
-    tools = [tool("a", anyOf=[{"required": ["x"]}]), tool("fine"), tool("b", properties={"año": {}})]
-    with pytest.raises(ToolDefinitionError) as error:
-        format_tools(tools, "anthropic")
-    assert str(error.value).splitlines() == [
-        "Tool 'a' has 'anyOf' at the top of its schema, which 'anthropic' rejects.",
-        "Parameter 'año' in tool 'b' has a name that 'anthropic' rejects.",
-    ]
-    assert len(format_tools(tools, "mcp")) == 3
-
-
 @pytest.mark.parametrize(("format", "limit"), [("openai", 128), ("anthropic", 256)])
 def test_too_many_strict_tools(format, limit):
     tools = [tool(f"t{number}") for number in range(limit + 2)]
@@ -306,19 +295,21 @@ def test_bad_options():
         format_tools([], "claude")
     with pytest.raises(ValueError, match="The 'gemini' format has no strict mode"):
         format_tools([], "gemini", strict=True)
+    with pytest.raises(ValueError, match="'strict' must be True, False or 'auto', not 'yes'"):
+        format_tools([], strict="yes")
 
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("section", ["$defs", "definitions"])
 def test_one_name_never_has_two_definitions(section, strict):
     def listing(name, kind):
-        items = {"type": "array", "items": {"$ref": f"#/{section}/Item"}}
-        properties = {"default": {"$ref": f"#/{section}/List"}}
-        return tool(name, properties=properties, **{section: {"List": items, "Item": {"type": kind}}})
+        nested = {"$ref": f"#/{section}/List"}
+        items = {"type": "array", "items": {"anyOf": [{"type": kind}, nested]}}
+        return tool(name, properties={"default": nested}, **{section: {"List": items}})
 
     tools = [listing("a", "string"), listing("b", "integer"), listing("c", "string")]
     schemas = [each["function"]["parameters"] for each in format_tools(tools, strict=strict)]
     first_wins = schemas[2]["$defs"] | schemas[1]["$defs"] | schemas[0]["$defs"]
-    assert first_wins.keys() == {"List", "Item", "List_b", "Item_b"}
+    assert first_wins.keys() == {"List", "List_b"}
     validators = [Draft202012Validator(schema | {"$defs": first_wins}) for schema in schemas]
-    assert [each.is_valid({"default": [1]}) for each in validators] == [False, True, False]
+    assert [each.is_valid({"default": [[1]]}) for each in validators] == [False, True, False]

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field, JsonValue
 
-from tests.corpus import corpus_path, corpus_registry, load_tools
+from tests.corpus import corpus_registry, load_tools
 from tests.providers.rules import check_strict
+from tests.schema.samples import suite_tools
 from toolkit import Tool, ToolDefinitionError, ToolExecutor, ToolRegistry
-from toolkit.providers.strict import make_strict
+from toolkit.providers import FORMATS
 
 both = pytest.mark.parametrize("dialect", ["openai", "anthropic"])
 INT, TEXT, NULL = {"type": "integer"}, {"type": "string"}, {"type": "null"}
+CLOSED = {"additionalProperties": False}
 
 
 class Folder(BaseModel):
@@ -63,7 +65,10 @@ def typed(hint, *default):
 
 
 def strict(schema, dialect="openai"):
-    result = make_strict("pick", schema, dialect)
+    """The strict form of a tool, or of a schema."""
+    tool = schema if isinstance(schema, Tool) else Tool.from_schema("pick", None, schema, lambda a: a)
+    [entry] = ToolRegistry([tool]).schemas(dialect, strict=True)
+    result = entry.get("input_schema") or entry["function"]["parameters"]
     check_strict(result, dialect)
     return result
 
@@ -91,7 +96,7 @@ def as_written(value, node, root):
 
 
 def run_strictly(tool, arguments, dialect):
-    schema = strict(tool.parameters, dialect)
+    schema = strict(tool, dialect)
     call = json.dumps(as_written(arguments, schema, schema))
     return ToolExecutor(ToolRegistry([tool])).execute(tool.name, call).unwrap()
 
@@ -116,7 +121,7 @@ def test_a_default_moves_into_the_description():
 @both
 def test_an_unsaid_constraint_is_still_enforced(dialect):
     tool = typed(Annotated[dict[str, int], Field(max_length=1)])
-    assert '"maxProperties":1' in strict(tool.parameters, dialect)["properties"]["x"]["description"]
+    assert '"maxProperties":1' in strict(tool, dialect)["properties"]["x"]["description"]
     assert not ToolExecutor(ToolRegistry([tool])).execute("pick", {"x": '{"a": 1, "b": 2}'}).ok
 
 
@@ -130,6 +135,7 @@ def test_an_unsaid_constraint_is_still_enforced(dialect):
         (dict[str, int] | int, 4, 4),
         (dict[str, JsonValue], {"a": [None]}, {"a": [None]}),
         (tuple[int, str], [1, "a"], (1, "a")),
+        (tuple[int, int], [1, 2], (1, 2)),
         (list[JsonValue], [1, "[2]"], [1, "[2]"]),
         (list[dict[str, int]], [{"a": 1}], [{"a": 1}]),
         (list[dict[str, int]] | str, [{"a": 1}], [{"a": 1}]),
@@ -167,11 +173,11 @@ def test_recursion_stays_for_openai_and_is_refused_for_anthropic():
     tool = typed(Folder)
     folder = run_strictly(tool, {"x": {"name": "a", "children": [{"name": "b"}]}}, "openai")
     assert folder == Folder(name="a", children=[Folder(name="b")])
-    assert strict(tool.parameters)["properties"]["x"]["description"] == "The x."
+    assert strict(tool)["properties"]["x"]["description"] == "The x."
     with pytest.raises(
         ToolDefinitionError, match="Parameter 'x' in tool 'pick' cannot be strict: it is recur"
     ):
-        strict(tool.parameters, "anthropic")
+        strict(tool, "anthropic")
 
 
 @both
@@ -202,7 +208,7 @@ def chain(length, links):
     ("schema", "reason"),
     [
         ({"type": "object", "additionalProperties": INT}, "leaves the names of its parameters open"),
-        ({"type": "object", "oneOf": [record(a=INT), record(b=INT)]}, "leaves the names"),
+        ({"type": "object", "anyOf": [{"additionalProperties": INT}]}, "leaves the names"),
         (nested(11), "11 levels of nested objects, and the limit is 10"),
         (record(**{f"p{n}": INT for n in range(5001)}), "5,001 properties"),
         (record(x={"enum": list(range(1001))}), "1,001 enum values"),
@@ -224,9 +230,50 @@ def test_references_that_double_stay_small(dialect):
 
 def test_a_definition_that_text_mentions_is_spelled_out_once():
     entry = {"type": "object", "additionalProperties": {"$ref": "#/definitions/Item"}}
-    result = strict(record(a=entry, b=entry) | {"definitions": {"Item": record(size=INT)}})
-    assert result["description"].startswith('#/definitions/Item is {"type":"object"')
+    result = strict(record(a=entry, b=entry) | {"definitions": {"Item": record(size=INT, parts=entry)}})
+    assert result["description"].startswith('#/$defs/Item is {"type":"object"')
     assert json.dumps(result).count("size") == 2  # as a property, and as required
+
+
+def test_definitions_stay_where_inlining_would_pass_a_limit():
+    code = {"$ref": "#/$defs/code"}
+    schema = record(a=code, b=code) | {"$defs": {"code": {"enum": list(range(600))}}}
+    assert strict(schema)["properties"] == {"a": code, "b": code}
+
+
+@pytest.mark.parametrize("odd", ['5" nail', "two\nlines"])
+def test_openai_gets_no_choice_with_a_quotation_mark_or_a_line_break(odd):
+    tool = typed(Literal["plain", odd])
+    offered = strict(tool)["properties"]["x"]
+    assert offered.keys() == {"type", "description"} and json.dumps(odd) in offered["description"]
+    assert strict(tool, "anthropic")["properties"]["x"]["enum"] == ["plain", odd]
+    assert not ToolExecutor(ToolRegistry([tool])).execute("pick", {"x": "other"}).ok
+
+
+def foreign_tools(*schemas):
+    return ToolRegistry(Tool.from_schema(f"t{n}", None, each, lambda a: a) for n, each in enumerate(schemas))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_auto_is_strict_for_each_tool_that_can_be(format):
+    registry = foreign_tools(record(a=INT), record(a={}), record(b=TEXT))
+    expected = registry.schemas(format)
+    if format in ("openai", "openai-responses", "anthropic", "bedrock"):
+        expected[0], expected[2] = registry.select(["t0", "t2"]).schemas(format, strict=True)
+    assert registry.schemas(format, strict="auto") == expected
+
+
+@pytest.mark.parametrize(
+    ("schema", "count"),
+    [
+        (record(a=INT), 20),
+        ({"properties": dict.fromkeys("abcde", INT)}, 24 // 5),
+        (record(**{name: {"anyOf": [INT, TEXT]} for name in "abc"}), 16 // 3),
+    ],
+)
+def test_auto_keeps_within_claudes_limits_for_a_request(schema, count):
+    offered = foreign_tools(*[schema] * 25).schemas("anthropic", strict="auto")
+    assert [each.get("strict", False) for each in offered] == [True] * count + [False] * (25 - count)
 
 
 @both
@@ -260,6 +307,10 @@ def test_a_definition_that_text_mentions_is_spelled_out_once():
             {"a": 1},
         ),
         ({"type": "object"}, {}),
+        ({"type": "object", "oneOf": [record(a=INT), record(b=INT)]}, {"b": 2}),
+        ({"anyOf": [record(a=INT) | CLOSED, record(b={"type": "object"}) | CLOSED]}, {"b": {"c": None}}),
+        ({"allOf": [record(a=INT), {"properties": {"b": INT}}]}, {"a": 1}),
+        (record(x={"anyOf": [{"not": {}}, INT]}), {"x": 1}),
     ],
 )
 def test_foreign_schemas(schema, arguments, dialect):
@@ -277,9 +328,9 @@ def test_corpus_calls_arrive_whole(source, dialect):
     for tool, row in pairs:
         if untyped := [name for name, each in row["parameters"]["properties"].items() if "type" not in each]:
             with pytest.raises(ToolDefinitionError, match=f"Parameter '{untyped[0]}' in tool"):
-                strict(tool.parameters, dialect)
+                strict(tool, dialect)
             continue
-        strict(tool.parameters, dialect)
+        strict(tool, dialect)
         for call in row["calls"]:
             plain = without_nulls(ToolExecutor(ToolRegistry([tool])).execute(tool.name, call).unwrap())
             arrived = without_nulls(run_strictly(tool, call, dialect))
@@ -288,16 +339,11 @@ def test_corpus_calls_arrive_whole(source, dialect):
 
 @both
 def test_any_schema_of_the_official_suite_is_made_strict_or_refused(dialect):
-    files = sorted((corpus_path() / "json-schema-suite").glob("*.json"))
-    if not files:
-        pytest.skip("No JSON Schema suite; set TOOLKIT_CORPUS.")
-    for case in (case for file in files for case in json.loads(file.read_bytes())):
-        root = [case["schema"] | {"type": "object"}] if isinstance(case["schema"], dict) else []
-        for schema in (record(x=case["schema"]), *root):
-            try:
-                strict(schema, dialect)
-            except ToolDefinitionError as error:
-                assert "cannot be strict: " in str(error) and not str(error).endswith(": .")
+    for tool, _ in suite_tools():
+        try:
+            strict(tool, dialect)
+        except ToolDefinitionError as error:
+            assert "cannot be strict: " in str(error) and not str(error).endswith(": .")
 
 
 LEAVES = st.sampled_from(

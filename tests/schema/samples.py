@@ -1,4 +1,12 @@
-"""Seeded makers of JSON values and of schemas."""
+"""Seeded makers of JSON values and of schemas, and the schemas of the official test suite."""
+
+import json
+from contextlib import suppress
+
+import pytest
+
+from tests.corpus import corpus_path
+from toolkit import Tool, ToolDefinitionError
 
 SCALARS = [None, True, False, -1, 0, 1, 1.0, 1.5, 2, 3, 4, "", "a", "b", "ab", "abc"]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
@@ -51,3 +59,19 @@ def some_schema(rng, depth):
     if rng.random() < 0.15:
         return rng.random() < 0.5
     return {key: value for _ in range(rng.randint(1, 3)) for key, value in some_keyword(rng, depth).items()}
+
+
+def suite_tools():
+    """Yield each schema of the suite that loads, as a tool's parameter and as its root, with valid calls."""
+    files = sorted((corpus_path() / "json-schema-suite").glob("*.json"))
+    if not files:
+        pytest.skip("No JSON Schema suite; set TOOLKIT_CORPUS.")
+    for case in (case for file in files for case in json.loads(file.read_bytes())):
+        schema, values = case["schema"], [test["data"] for test in case["tests"] if test["valid"]]
+        inner = {"$id": "urn:x"} | schema if isinstance(schema, dict) else schema  # for its own `$ref`s
+        for parameters, calls in (
+            ({"properties": {"x": inner}, "required": ["x"]}, [{"x": value} for value in values]),
+            (schema, [value for value in values if isinstance(value, dict)]),
+        ):
+            with suppress(ToolDefinitionError):
+                yield Tool.from_schema("pick", None, parameters, lambda arguments: arguments), calls

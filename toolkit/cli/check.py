@@ -13,6 +13,7 @@ from toolkit.cli.target import BrokenTarget, add_target, load_registries, users_
 from toolkit.cli.terminal import UsageError, show_line
 from toolkit.define.target import location_of, read_target
 from toolkit.errors import ToolDefinitionError
+from toolkit.providers.wire import Strict
 from toolkit.registry import ToolRegistry
 from toolkit.tool import Tool
 
@@ -77,7 +78,7 @@ class _Checker:
             message = f"Tool '{tool.name}' is already registered. The first is at {first}."
             self._note(ToolDefinitionError(message), site)
 
-    def apply_rules(self, registry: ToolRegistry, format: str, strict: bool) -> None:
+    def apply_rules(self, registry: ToolRegistry, format: str, strict: Strict) -> None:
         try:
             registry.schemas(format, strict=strict)
         except ToolDefinitionError as error:

@@ -3,19 +3,21 @@
 import argparse
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, read_text, show_line
-from toolkit.errors import ToolDefinitionError
-from toolkit.providers.saved import Saved, read_tools
-from toolkit.providers.strict import make_strict, undo_strict
+from toolkit.providers.fit import DIALECTS, fit
+from toolkit.providers.saved import Saved, read_tools, with_notes_read
+from toolkit.providers.strict import make_strict
 from toolkit.providers.wire import Json
 from toolkit.schema.breaking_changes import breaking_changes
 from toolkit.schema.drafts import upgrade
 from toolkit.schema.fields import Path, dotted, rows
-from toolkit.schema.types import with_null_said
+from toolkit.schema.types import canonical_json, with_null_said
+from toolkit.schema.walk import FOR_OTHER_KEYS
 from toolkit.tool import Tool
+
+_LONGEST_TYPE = 200  # in characters; a longer one is not printed
 
 Change = tuple[Path, str]
 
@@ -50,24 +52,51 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
-    """Give the breaking and the harmless changes. Even a strict call is held to the plain schema."""
-    old, new = saved.parameters, {"type": "object"} | with_null_said(tool.validator.schema)
-    shown = {"type": "object"} | tool.parameters
-    if saved.dialect:
-        old = undo_strict(old)
-        with suppress(ToolDefinitionError):
-            shown = undo_strict(make_strict(tool.name, tool.parameters, saved.dialect))
-    old = upgrade(json.loads(json.dumps(old)))
+    """Give the breaking and the harmless changes."""
     harmless: list[Change] = [((), "has a new description")] if saved.description != tool.description else []
-    if json.dumps(old) == json.dumps(shown):
-        return [], harmless
-    breaking = breaking_changes(old, new, null_omits=saved.dialect == "openai")
+    old, enforced = _comparable(saved.parameters), with_null_said(tool.validator.schema)
+    forms = []
+    for form in map(_comparable, _as_saved(tool.validator.schema, enforced, saved.strict_dialect)):
+        if canonical_json(form) == canonical_json(old):
+            return [], harmless
+        forms.append(form)
+    edits, shown = min((([*_edits(old, form)], form) for form in forms), key=lambda pair: len(pair[0]))
+
+    new = _comparable(enforced)
+    if new["properties"]:
+        new = _closed(new)
+    old, shown = _closed(old), _closed(shown)
+    breaking = breaking_changes(old, new, null_omits=saved.strict_dialect == "openai")
+    if breaking and saved.strict_dialect:
+        # Strict mode loses some rules, such as that of `oneOf`. What it still offers as before is no change.
+        narrowed = {path[:1] for path, _ in breaking_changes(old, shown)}
+        breaking = [change for change in breaking if not narrowed.isdisjoint([(), change.path[:1]])]
     broken = {path[:1] for path, _ in breaking}
     if () not in broken:
-        edits = [(path, what) for path, what in _edits(old, shown) if path[:1] not in broken]
-        widened = not (edits or broken) and breaking_changes(shown, old)
-        harmless += [((), "may take more than before")] if widened else edits
+        harmless += [(path, what) for path, what in edits if path[:1] not in broken]
+    if not (edits or broken) and breaking_changes(shown, old):
+        harmless.append(((), "may take more than before"))
     return [*breaking], harmless
+
+
+def _as_saved(offered: Json, enforced: Json, strict_dialect: str | None) -> Iterator[Json]:
+    """Yield the forms in which a file may hold today's schema. It may or may not say where null is taken."""
+    if strict_dialect:
+        for schema in (offered, enforced):
+            yield make_strict(schema, strict_dialect).schema or schema
+    else:
+        yield from (fit(offered, dialect) for dialect in DIALECTS)
+        yield enforced
+
+
+def _comparable(schema: Json) -> Json:
+    """Bring a schema to one form, whichever draft or dialect it was saved in."""
+    return with_notes_read(fit(upgrade(with_notes_read(schema))))
+
+
+def _closed(schema: Json) -> Json:
+    """A call has only the listed parameters, unless the schema says otherwise."""
+    return schema | {"additionalProperties": False} if schema.keys().isdisjoint(FOR_OTHER_KEYS) else schema
 
 
 def _edits(old: Json, new: Json) -> Iterator[Change]:
@@ -78,7 +107,9 @@ def _edits(old: Json, new: Json) -> Iterator[Change]:
         if not (was and now):
             yield path, ("was added" if now else "is no longer listed") + where
             continue
-        if was.type != now.type:
+        if was.type != now.type and len(was.type + now.type) > 2 * _LONGEST_TYPE:
+            yield path, f"has a new type{where}"
+        elif was.type != now.type:
             yield path, f"was {was.type}, and is now {now.type}{where}"
         if was.required and not now.required:
             yield path, f"is now optional{where}"

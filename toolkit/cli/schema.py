@@ -6,6 +6,7 @@ import json
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, show
 from toolkit.providers import FORMATS, format_tools
+from toolkit.providers.wire import Strict
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +17,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_format(parser: argparse.ArgumentParser, *, default: str | None) -> None:
     parser.add_argument("--format", choices=FORMATS, default=default, help="the provider's format")
     parser.add_argument("--strict", action="store_true", help="use the provider's strict mode")
+    # An option of its own, since an optional value would take the target in `--strict tools.py`.
+    parser.add_argument(
+        "--strict=auto",
+        dest="strict",
+        action="store_const",
+        const="auto",
+        help="use it for each tool that can be strict",
+    )
 
 
-def check_format(format: str, strict: bool) -> None:
+def check_format(format: str, strict: Strict) -> None:
     try:
         format_tools([], format, strict=strict)
     except ValueError as error:  # with no tools, only the flags can be at fault

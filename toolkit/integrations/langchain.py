@@ -11,6 +11,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers.attachments import IMAGES, Budget, Limits, base64
+from toolkit.providers.offers import fitted_parameters
 
 with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, ToolMessage
@@ -24,7 +25,9 @@ def to_langchain(executor: ToolExecutor) -> list[BaseTool]:
     """Return the value for `create_agent(tools=...)`. A tool's `ctx.data` is the run's `context`."""
     bridge = Bridge(executor)
     return [
-        _BridgedTool(name=tool.name, description=tool.description, args_schema=tool.parameters, bridge=bridge)
+        _BridgedTool(
+            name=tool.name, description=tool.description, args_schema=fitted_parameters(tool), bridge=bridge
+        )
         for tool in executor.registry
     ]
 

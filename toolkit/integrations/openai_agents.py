@@ -8,6 +8,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import ToolCall
 from toolkit.providers.attachments import IMAGES, Budget, Limits, data_url
+from toolkit.providers.offers import fitted_parameters
 
 with needs_extra("openai-agents"):
     from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
@@ -21,7 +22,7 @@ def to_openai_agents(executor: ToolExecutor) -> list[Tool]:
         FunctionTool(
             tool.name,
             tool.description,
-            tool.parameters,
+            fitted_parameters(tool),
             partial(_invoke, bridge, tool.name),
             strict_json_schema=False,  # the SDK would make every parameter required, and refuse a dict
         )

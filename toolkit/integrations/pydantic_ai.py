@@ -8,6 +8,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
 from toolkit.messages import Arguments, ToolCall
 from toolkit.providers.attachments import IMAGES, Budget, Limits
+from toolkit.providers.offers import fitted_parameters
 from toolkit.tool import Tool
 from toolkit.validation.parse import MAX_CHARS, exact_json, parse_object
 
@@ -38,7 +39,7 @@ def _bridged(bridge: Bridge, tool: Tool) -> pydantic_ai.Tool[Any]:
         invoke,
         tool.name,
         tool.description,
-        tool.parameters,
+        fitted_parameters(tool),
         takes_ctx=True,
         sequential=tool.sequential,
         strict=False,

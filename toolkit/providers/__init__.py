@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import (
     anthropic,
@@ -16,7 +15,8 @@ from toolkit.providers import (
     openai_responses,
 )
 from toolkit.providers.attachments import Budget, Limits
-from toolkit.providers.wire import Json, Rules
+from toolkit.providers.offers import offers
+from toolkit.providers.wire import Json, Rules, Strict
 
 if TYPE_CHECKING:
     from toolkit.tool import Tool
@@ -54,40 +54,17 @@ _FORMATS: dict[str, _Format] = {
 FORMATS = tuple(_FORMATS)
 
 
-def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: bool = False) -> list[Json]:
-    """Return the value for an SDK's `tools=`. What the provider is sure to reject is refused here."""
+def format_tools(tools: Iterable["Tool"], format: str = "openai", *, strict: Strict = False) -> list[Json]:
+    """Return the value for an SDK's `tools=`, with each schema made to fit that API.
+
+    With `strict="auto"`, each tool is strict if it can be. With `True`, one that cannot be is refused.
+    """
     module = _format(format)
     rules = module.RULES
-    if strict:
-        if rules.dialect is None:
-            raise ValueError(f"The {format!r} format has no strict mode.")
-        from toolkit.providers.strict import make_strict
-
-    offered: list[Json] = []
-    problems: list[Problem] = []
-    definitions: dict[str, str] = {}
-    for tool in tools:
-        parameters = tool.parameters
-        if strict and rules.dialect:
-            try:
-                parameters = make_strict(tool.name, parameters, rules.dialect, tool.validator.null_clears)
-            except ToolDefinitionError as error:
-                problems += error.problems
-                continue
-            if len(offered) == rules.max_strict_tools:
-                limit = f"the {len(offered)} strict tools that {format!r} takes"
-                hint = "Offer fewer with registry.select() or registry.searchable()."
-                problems.append(Problem(f"Tool '{tool.name}' is the first past {limit}.", hint, tool.name))
-        parameters.setdefault("type", "object")
-        problems += rules.problems(tool.name, parameters, format)
-        if "$defs" in parameters or "definitions" in parameters:
-            from toolkit.providers.definitions import keep_definitions_apart
-
-            keep_definitions_apart(tool.name, parameters, definitions)
-        entry = module.define(tool.name, tool.description, parameters, strict)
-        offered.append(entry | mcp.annotations(tool) if module is mcp else entry)
-    if problems:
-        raise ToolDefinitionError(*problems)
+    tools = list(tools)
+    offered = [module.define(*offer) for offer in offers(tools, format, rules, strict)]
+    if module is mcp:
+        offered = [entry | mcp.annotations(tool) for entry, tool in zip(offered, tools, strict=True)]
     return [{rules.group: offered}] if rules.group and offered else offered
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from toolkit.messages import File, Image, ToolCall, ToolResult
 from toolkit.providers.attachments import IMAGES, PDF, TEXT, Limits, base64
 from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded, is_from_stream
-from toolkit.providers.wire import ABSENT, COMBINATORS, Json, Rules, get, named, not_blank
+from toolkit.providers.wire import ABSENT, Json, Rules, get, named, not_blank
 
 DISCARDED = {"refusal": FILTERED, "schema_enforcement_failed": INVALID}
-PARAMETER_NAME = "[A-Za-z0-9_.-]{1,64}"
-RULES = Rules("anthropic", max_strict_tools=256, not_at_root=COMBINATORS, parameter_name=PARAMETER_NAME)
+RULES = Rules(strict_dialect="anthropic", max_strict_tools=256)
 LIMITS = Limits((*IMAGES, PDF, TEXT))
 
 

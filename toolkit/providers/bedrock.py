@@ -8,7 +8,7 @@ from toolkit.providers.attachments import DOCX, IMAGES, PDF, TEXT, XLSX, Limits
 from toolkit.providers.unfinished import FILTERED, INVALID, cut_off, discarded
 from toolkit.providers.wire import ABSENT, Json, Rules, get, named, not_blank
 
-RULES = Rules("anthropic")
+RULES = Rules(strict_dialect="anthropic")
 DISCARDED = {
     "guardrail_intervened": FILTERED,
     "content_filtered": FILTERED,

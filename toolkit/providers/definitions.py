@@ -3,25 +3,29 @@
 import re
 
 from toolkit.providers.wire import Json
-from toolkit.schema.walk import DEFINITIONS, subschemas
+from toolkit.schema.walk import subschemas
+
+_REF = re.compile(r"#/\$defs/([\w.-]+)", re.ASCII)
 
 
-def keep_definitions_apart(tool: str, schema: Json, offered: dict[str, str]) -> None:
-    """Rename a tool's definitions if another tool has `offered` something else under one of their names.
+def keep_definitions_apart(tool: str, schema: Json, offered: Json) -> None:
+    """Rename a tool's definitions, in place, if another tool has `offered` something else under such a name.
 
     llama.cpp makes one grammar of all the tools, where the first definition of a name wins silently.
     """
-    sections = [section for section in DEFINITIONS if isinstance(schema.get(section), dict)]
-    own = [(name, repr(body)) for section in sections for name, body in schema[section].items()]
-    if any(offered.get(name, body) != body for name, body in own):
+    own = schema["$defs"]
+    if any(offered.get(name, definition) != definition for name, definition in own.items()):
         # All of them, since one that reads the same may refer to one that does not.
         suffix = f"_{tool}"
-        while any(name + suffix in offered for name, _ in own):
+        while any(name + suffix in offered for name in own):
             suffix += "_"
-        for section in sections:
-            schema[section] = {name + suffix: body for name, body in schema[section].items()}
-        pointer = rf"^({re.escape(str(schema.get('$id', '')))})?#/(\$defs|%24defs|definitions)/[^/]*"
+
+        def renamed(ref: re.Match[str]) -> str:
+            return ref[0] + suffix if ref[1] in own else ref[0]
+
+        schema["$defs"] = {name + suffix: definition for name, definition in own.items()}
         for node in subschemas(schema):
-            if isinstance(node.get("$ref"), str):
-                node["$ref"] = re.sub(pointer, rf"\g<0>{suffix}", node["$ref"])
-    offered.update((name, repr(body)) for section in sections for name, body in schema[section].items())
+            for keyword in ("$ref", "description"):  # a note may quote a `$ref`
+                if isinstance(node.get(keyword), str):
+                    node[keyword] = _REF.sub(renamed, node[keyword])
+    offered.update(schema["$defs"])

@@ -1,50 +1,84 @@
-"""What each strict mode can say, and how much of it."""
+"""The two strict modes: which keywords each takes, and its limits of size."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 from toolkit.providers.wire import Json
 from toolkit.schema.walk import subschemas
 
-FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
-BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-LOOKAROUND_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9k]")
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_QUOTE_OR_LINE_BREAK = re.compile(r'["\n\r]')
 
 
-class Dialect:
-    """Anthropic's strict mode, as its SDK's `transform_schema` writes it."""
+class StrictDialect(ABC):
+    has_optional_keys: bool
+    has_recursion: bool
 
-    optional_keys = True
-    recursion = False
+    @abstractmethod
+    def takes_keyword(self, kind: str, keyword: str, value: Any) -> bool:
+        """Say whether a rule for a value of this JSON type may stay in the schema."""
 
-    def says(self, kind: str, keyword: str, value: Any) -> bool:
-        """Tell whether a constraint on a value of this JSON type may stay in the schema."""
-        if (kind, keyword) == ("string", "format"):
-            return value in (*FORMATS, "uri")
-        return (kind, keyword) == ("array", "minItems") and value in (0, 1)
+    def takes_literal(self, value: Any) -> bool:
+        """Say whether a value may be a choice in an `enum`, or a property's name."""
+        return True
 
-    def excesses(self, schema: Json) -> Iterator[str]:
-        """Yield each size limit that a schema is past. Anthropic's depend on the model."""
+    def exceeded_limits(self, schema: Json) -> Iterator[str]:
+        """Describe each limit that one tool's schema is past."""
         yield from ()
 
+    def within_request_limits(self, schemas: list[Json | None]) -> list[Json | None]:
+        """Replace with None each strict schema that would take the request past a limit."""
+        return schemas
 
-class OpenAI(Dialect):
-    optional_keys = False
-    recursion = True
 
-    def says(self, kind: str, keyword: str, value: Any) -> bool:
+class Anthropic(StrictDialect):
+    """As its SDK's `transform_schema` writes it."""
+
+    has_optional_keys = True
+    has_recursion = False
+
+    def takes_keyword(self, kind: str, keyword: str, value: Any) -> bool:
+        if (kind, keyword) == ("string", "format"):
+            return value in (*_FORMATS, "uri")
+        return (kind, keyword) == ("array", "minItems") and value in (0, 1)
+
+    def within_request_limits(self, schemas: list[Json | None]) -> list[Json | None]:
+        """These are the limits of most Claude models. The newest take more."""
+        tools_left, optionals_left, unions_left = 20, 24, 16
+        taken: list[Json | None] = []
+        for schema in schemas:
+            nodes = list(subschemas(schema)) if tools_left else []
+            optionals = sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes)
+            unions = sum("anyOf" in node for node in nodes)
+            if nodes and optionals <= optionals_left and unions <= unions_left:
+                tools_left -= 1
+                optionals_left -= optionals
+                unions_left -= unions
+                taken.append(schema)
+            else:
+                taken.append(None)
+        return taken
+
+
+class OpenAI(StrictDialect):
+    has_optional_keys = False
+    has_recursion = True
+
+    def takes_keyword(self, kind: str, keyword: str, value: Any) -> bool:
         match kind, keyword:
             case "string", "format":
-                return value in FORMATS
-            case "string", "pattern":
-                return not LOOKAROUND_OR_BACKREFERENCE.search(value)
-            case ("string", "minLength" | "maxLength") | ("array", "minItems" | "maxItems"):
+                return value in _FORMATS
+            case ("string", "pattern" | "minLength" | "maxLength") | ("array", "minItems" | "maxItems"):
                 return True
-        # Draft 4 writes an exclusive bound as a boolean.
-        return kind in ("integer", "number") and keyword in BOUNDS and not isinstance(value, bool)
+        return kind in ("integer", "number") and keyword in _BOUNDS
 
-    def excesses(self, schema: Json) -> Iterator[str]:
+    def takes_literal(self, value: Any) -> bool:
+        return not (isinstance(value, str) and _QUOTE_OR_LINE_BREAK.search(value))
+
+    def exceeded_limits(self, schema: Json) -> Iterator[str]:
         nodes = list(subschemas(schema))
         names = [name for node in nodes for name in node.get("properties", ())]
         enums = [node["enum"] for node in nodes if "enum" in node]
@@ -73,4 +107,4 @@ def _levels(node: Json) -> int:
     return ("properties" in node) + max(map(_levels, inner), default=0)
 
 
-DIALECTS = {"openai": OpenAI(), "anthropic": Dialect()}
+DIALECTS: dict[str, StrictDialect] = {"openai": OpenAI(), "anthropic": Anthropic()}

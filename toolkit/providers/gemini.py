@@ -7,7 +7,7 @@ from toolkit.providers.attachments import MP3, PDF, TEXT, WAV, Limits, base64
 from toolkit.providers.unfinished import MALFORMED, cut_off
 from toolkit.providers.wire import Json, Rules, get, named
 
-RULES = Rules(group="functionDeclarations")
+RULES = Rules("gemini", group="functionDeclarations")
 # Vertex AI can stream a call in pieces, which these fields mark.
 PIECE_FIELDS = ("will_continue", "willContinue", "partial_args", "partialArgs")
 # Stands for a call that the API could not parse, and so left out of the reply.

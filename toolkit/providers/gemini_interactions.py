@@ -8,7 +8,7 @@ from toolkit.providers.attachments import base64
 from toolkit.providers.unfinished import cut_off
 from toolkit.providers.wire import Json, Rules, get, named
 
-RULES = Rules()
+RULES = Rules("gemini")
 FINISHED = (None, "", "completed", "requires_action")
 LIMITS = gemini.LIMITS
 

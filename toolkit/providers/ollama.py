@@ -8,7 +8,7 @@ from toolkit.providers.attachments import Limits, base64
 from toolkit.providers.unfinished import cut_off
 from toolkit.providers.wire import Json, Rules, get
 
-RULES = Rules()
+RULES = Rules("ollama")
 LIMITS = Limits(("image/png", "image/jpeg", "image/webp"))
 
 define = openai_chat.define

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from toolkit.messages import File, ToolCall, ToolResult
 from toolkit.providers.attachments import IMAGES, MP3, PDF, WAV, Limits, base64, data_url
 from toolkit.providers.unfinished import cut_off, is_from_stream, maybe_cut_off
-from toolkit.providers.wire import COMBINATORS, Json, Rules, get, named
+from toolkit.providers.wire import Json, Rules, get, named
 
 # Proxies pass on the last four from other APIs.
 FINISHED = ("stop", "tool_calls", "function_call", "STOP", "end_turn", "tool_use", "stop_sequence")
 CUT_OFF = ("length", "content_filter")
-RULES = Rules("openai", max_strict_tools=128, not_at_root=COMBINATORS | {"enum", "const", "not"})
+RULES = Rules(strict_dialect="openai", max_strict_tools=128)
 AUDIO = {WAV: "wav", MP3: "mp3"}
 LIMITS = Limits((*IMAGES, PDF, *AUDIO))
 

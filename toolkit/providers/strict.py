@@ -1,163 +1,148 @@
-"""Rewrite any JSON Schema in the subset that a provider's strict mode takes.
+"""Rewrites a fitted schema in the smaller subset that a provider's strict mode takes.
 
-The executor still validates against the original. So a constraint that a dialect cannot say becomes words in
-the description, and an object or array that it cannot say is offered as JSON text, which the executor reads.
+The executor still validates against the original. So a rule that strict mode lacks moves into the
+description, and an object or array that it cannot express goes as a string of JSON, to be parsed later.
 """
 
-import json
-import re
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolkit.errors import Problem, ToolDefinitionError
-from toolkit.providers.dialects import DIALECTS, Dialect
+from toolkit.errors import Problem
+from toolkit.providers.dialects import DIALECTS, StrictDialect
+from toolkit.providers.fit import fit
+from toolkit.providers.notes import AS_STRING, DEFINED_AS, WHOLE_SCHEMA, join_lines, quote
 from toolkit.providers.wire import Json
+from toolkit.schema.combine import NOTHING
+from toolkit.schema.inline import REF_PREFIX
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import ALL_TYPES, any_of, or_null, type_of
-from toolkit.schema.walk import DEFINITIONS, subschemas
+from toolkit.schema.types import ALL_TYPES, any_of, choices_in, declared_types, or_null, type_of
+from toolkit.schema.walk import FOR_ITSELF, FOR_OTHER_KEYS, subschemas
 
-NO_MEANING = {*DEFINITIONS, "title", "$schema", "$id", "$anchor", "$comment", "discriminator"}
-CONDITIONS = {"allOf", "anyOf", "oneOf", "$ref", "if", "then", "else", "dependentSchemas", "dependencies"}
-OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "patternProperties")
-CONTAINERS = {"object", "array"}
-HINT = "Give it a narrower type, or leave strict mode off."
-
-# How a description quotes a schema, on a line of its own. Saved schemas have these words too.
-_WHOLE_SCHEMA = "JSON Schema: "
-_DEFINED_AS = " is "
-_QUOTE = re.compile(rf"({_WHOLE_SCHEMA}|#/(\$defs|definitions)/([^/ ]*){_DEFINED_AS}|)(\{{.*\}})")
+_DROPPED = {"$defs", "title", "$comment", "discriminator"}
+_COMBINATORS = {"$ref", *FOR_ITSELF} - {"not"}
+_CONTAINERS = {"object", "array"}
+_HINT = 'Give it a narrower type, or pass strict="auto".'
 
 
-class Unsupported(Exception):
-    """The dialect cannot express this value. The nearest object or array around it may go as text."""
+class StrictForm(NamedTuple):
+    """A tool's strict schema, or the reasons why it has none."""
+
+    schema: Json | None
+    reasons: list[tuple[str | None, str]]  # each with its parameter's name, or None for the whole tool
+
+    def problems(self, tool: str) -> list[Problem]:
+        problems = []
+        for parameter, reason in self.reasons:
+            subject = f"Tool '{tool}'" if parameter is None else f"Parameter {parameter!r} in tool '{tool}'"
+            problems.append(Problem(f"{subject} cannot be strict: {reason}.", _HINT, tool))
+        return problems
 
 
-class Recursive(Exception):
+def make_strict(schema: Json, dialect: str, null_is_a_value: bool = False) -> StrictForm:
+    """Fit a tool's parameters and make them strict.
+
+    `null_is_a_value` says that a key which takes null is not skipped by sending null, as in a PATCH.
+    """
+    form = _StrictWriter(fit(schema), DIALECTS[dialect], null_is_a_value).run()
+    if form.reasons and "$defs" in schema:  # it may be within the limits if each definition counts once
+        shared = _StrictWriter(fit(schema, max_growth=0), DIALECTS[dialect], null_is_a_value).run()
+        return form if shared.reasons else shared
+    return form
+
+
+class _Unsupported(Exception):
+    """The dialect cannot express this value. The nearest object or array around it may go as a string."""
+
+
+class _Recursive(Exception):
     """The dialect has no recursion."""
 
 
-def make_strict(tool: str, schema: Json, dialect: str, null_clears: bool = False) -> Json:
-    """Return the strict form of a tool's parameters, or raise `ToolDefinitionError`."""
-    rewrite = _Rewrite(schema, DIALECTS[dialect], null_clears)
-    try:
-        strict = rewrite.root()
-        reasons = list(rewrite.dialect.excesses(strict))
-    except Unsupported as error:
-        reasons = [str(error)]
-    except RecursionError:
-        reasons = ["its definitions are nested too deeply"]
-    problems = [
-        f"Parameter {name!r} in tool '{tool}' cannot be strict: {why}." for name, why in rewrite.refused
-    ]
-    problems += [f"Tool '{tool}' cannot be strict: {why}." for why in reasons]
-    if problems:
-        raise ToolDefinitionError(*(Problem(problem, HINT, tool) for problem in problems))
-    return strict
+class _StrictWriter:
+    """Rewrites one schema. Each definition is rewritten once and stays a `$ref`, so the work is linear.
 
+    `rest` holds a node's keywords. Each method removes those that it expresses, and what is left is quoted.
+    """
 
-def undo_strict(strict: Json) -> Json:
-    """Put back, in place, the constraints that strict mode could only quote in descriptions."""
-    for node in list(subschemas(strict)):
-        lines = node.get("description", "").split("\n")
-        while lines and (quote := _QUOTE.fullmatch(lines[-1])):
-            lead, section, name, text = quote.groups()
-            schema = None
-            with suppress(ValueError):
-                schema = json.loads(text)
-            if schema is None or (not lead and "type" in schema):  # the author's own words
-                break
-            lines.pop()
-            if section:
-                known = strict.setdefault(section, {})
-                known[name] = {"anyOf": [known[name], schema]} if name in known else schema
-                continue
-            if "default" in schema:
-                node["default"] = schema["default"]
-            for branch in node.get("anyOf", [node]):
-                if branch.get("type") != "null":
-                    if lead:  # the value went as JSON text
-                        branch.pop("type", None)
-                    branch.update(schema | branch)
-        node["description"] = "\n".join(lines)
-    return strict
-
-
-class _Rewrite:
-    """One schema's rewriting. Each definition is rewritten once and stays a `$ref`, so the work is linear."""
-
-    def __init__(self, schema: Json, dialect: Dialect, null_clears: bool) -> None:
+    def __init__(self, schema: Json, dialect: StrictDialect, null_is_a_value: bool) -> None:
         self.schema = schema
-        self.null_clears = null_clears
         self.dialect = dialect
+        self.null_is_a_value = null_is_a_value
         self.resolver = RefResolver(schema)
-        self.refused: list[tuple[str, str]] = []
-        self.names: dict[str, str] = {}  # by $ref
-        self.definitions: dict[str, Json | Exception | None] = {}  # by name; None while under way
-        self.quoted: list[str] = []  # the $refs that descriptions mention
-        self.texts = 0  # goes up at each value that is offered as JSON text
-        self.texts_in: dict[str, bool] = {}  # by $ref
+        self.reasons: list[tuple[str | None, str]] = []
+        self.definitions: dict[str, Json | Exception | None] = {}  # by `$ref`; None while under way
+        self.quoted_refs: list[str] = []
+        self.json_strings = 0  # goes up at each value that is offered as a string of JSON
+        self.has_json_string: dict[str, bool] = {}  # by `$ref`
+
+    def run(self) -> StrictForm:
+        try:
+            strict = self.root()
+        except _Unsupported as error:
+            return StrictForm(None, [*self.reasons, (None, str(error))])
+        except RecursionError:
+            return StrictForm(None, [(None, "its definitions are nested too deeply")])
+        self.reasons += [(None, reason) for reason in self.dialect.exceeded_limits(strict)]
+        return StrictForm(None if self.reasons else strict, self.reasons)
 
     def root(self) -> Json:
-        node = self.schema
-        if "$ref" in node and not node.get("properties"):
-            target = self.target(node["$ref"])
-            if isinstance(target, dict):
-                node = target | {key: value for key, value in node.items() if key != "$ref" and value != {}}
-        rest = _meaningful(node)
-        rest.pop("type", None)
-        strict = self.describe(self.object(rest, root=True), rest)
-        self.explain_references(strict)
+        rest = _keywords(self.schema)
+        del rest["type"]
+        strict = self.described(self.object(rest, is_root=True), rest)
+        self.quote_definitions(strict)
         if used := self.used_definitions(strict):
             strict["$defs"] = used
         return strict
 
-    def value(self, node: Any) -> Json:
-        """Rewrite a property or an item, as JSON text if need be."""
+    def member(self, node: Json) -> Json:
+        """Rewrite a property or an item, as a string of JSON if need be."""
         try:
-            return self.say(node)
-        except Unsupported:
+            return self.rewrite(node)
+        except _Unsupported:
             kinds = self.resolver.types(node)
-            if not kinds:
-                raise Unsupported("no value fits it") from None
+            if not kinds or _is_nothing(node):
+                raise _Unsupported("no value fits it") from None
             if kinds == ALL_TYPES:
-                raise Unsupported("it takes any JSON") from None
-            if "string" in kinds and kinds & CONTAINERS:
-                raise Unsupported("it would go as JSON text, which it could not tell from a string") from None
-        rest = _meaningful(node)
-        words = [rest.pop("description", "")]
-        if containers := sorted(kinds & CONTAINERS):
-            words.append(f"Write the JSON {' or '.join(containers)} as a string.")
-            kinds = kinds - CONTAINERS | {"string"}
-            self.texts += 1
-        words.append(_WHOLE_SCHEMA + self.quote(rest))
-        return _any_of([{"type": kind} for kind in sorted(kinds)]) | {"description": _join(words)}
+                raise _Unsupported("it takes any JSON") from None
+            if "string" in kinds and kinds & _CONTAINERS:
+                raise _Unsupported(
+                    "it would go as JSON text, which it could not tell from a string"
+                ) from None
+        rest = _keywords(node)
+        lines = [rest.pop("description", "")]
+        if containers := sorted(kinds & _CONTAINERS):
+            lines.append(AS_STRING.format(" or ".join(containers)))
+            kinds = kinds - _CONTAINERS | {"string"}
+            self.json_strings += 1
+        lines.append(WHOLE_SCHEMA + self.quote(rest))
+        return _any_of([{"type": kind} for kind in sorted(kinds)]) | {"description": join_lines(*lines)}
 
-    def say(self, node: Any) -> Json:
-        if not isinstance(node, dict):
-            raise Unsupported
-        rest = _meaningful(node)  # each step takes out the keywords that it has said
-        conditions = CONDITIONS.intersection(rest)
-        if not conditions or "properties" in rest or "items" in rest or "enum" in rest:
-            return self.describe(_any_of(self.by_type(rest)), rest)
-        keyword = conditions.pop()
-        if conditions or "required" in rest or (keyword == "allOf" and len(rest[keyword]) > 1):
-            raise Unsupported
+    def rewrite(self, node: Json) -> Json:
+        """Express a schema as it is, or raise `_Unsupported`."""
+        rest = _keywords(node)
+        combinators = _COMBINATORS.intersection(rest)
+        if not combinators or "properties" in rest or rest.get("items") or "enum" in rest:
+            return self.described(_any_of(self.branch_for_each_type(rest)), rest)
+        keyword = combinators.pop()
+        if combinators or "required" in rest or (keyword == "allOf" and len(rest[keyword]) > 1):
+            raise _Unsupported
         rest.pop("type", None)
+        rest.pop("items", None)  # the empty one that fitting adds
         if keyword == "$ref":
-            return self.describe(self.reference(rest.pop(keyword)), rest)
+            return self.described(self.reference(rest.pop(keyword)), rest)
         if keyword not in ("allOf", "anyOf", "oneOf"):
-            raise Unsupported
-        return self.describe(self.union(rest.pop(keyword)), rest)
+            raise _Unsupported
+        return self.described(self.union(rest.pop(keyword)), rest)
 
-    def union(self, branches: list[Any]) -> Json:
-        texts = self.texts
-        strict = _any_of([self.say(branch) for branch in branches if branch is not False])
-        if self.texts > texts and self.overlap(branches):
-            raise Unsupported  # JSON text inside one branch could pass for a string inside another
+    def union(self, branches: list[Json]) -> Json:
+        before = self.json_strings
+        branches = [branch for branch in branches if not _is_nothing(branch)]
+        strict = _any_of([self.rewrite(branch) for branch in branches])
+        if self.json_strings > before and self.is_ambiguous(branches):
+            raise _Unsupported  # a string of JSON in one branch could pass for a plain string in another
         return strict
 
-    def overlap(self, branches: list[Any]) -> bool:
-        """Tell whether a union has two arrays, or two objects that no tag tells apart."""
+    def is_ambiguous(self, branches: list[Json]) -> bool:
+        """Say whether a union has two arrays, or two objects that no tag tells apart."""
         if sum("array" in self.resolver.types(branch) for branch in branches) > 1:
             return True
         tags = [self.resolver.tags(each) for each in branches if "object" in self.resolver.types(each)]
@@ -169,29 +154,28 @@ class _Rewrite:
                 return False
         return True
 
-    def target(self, ref: str) -> Any:
-        return self.resolver.target({"$ref": ref}, True)
-
-    def by_type(self, rest: Json) -> list[Json]:
-        """Return one branch for each JSON type that the schema names."""
-        if "const" in rest:
-            rest["enum"] = [rest.pop("const")]
-        declared = rest.pop("type", None)
-        kinds = [declared] if isinstance(declared, str) else declared
-        choices: dict[str, list[Any]] = {}
-        for choice in rest.get("enum", ()):
-            kind = type_of(choice)
-            if kind == "integer" and "number" in (kinds or ()):
-                kind = "number"
+    def branch_for_each_type(self, rest: Json) -> list[Json]:
+        kinds = declared_types(rest)
+        rest.pop("type", None)
+        choices: dict[str, list[Any]] = {}  # by type
+        for choice in choices_in(rest) or ():
+            kind = "number" if type_of(choice) == "integer" and "number" in kinds else type_of(choice)
             if not kinds or kind in kinds:
                 choices.setdefault(kind, []).append(choice)
-        if CONTAINERS.intersection(choices):
-            raise Unsupported
-        if choices:
-            del rest["enum"]
-            return [{"type": k} if k == "null" else {"type": k, "enum": v} for k, v in choices.items()]
-        kinds = kinds or [kind for kind, key in (("object", "properties"), ("array", "items")) if key in rest]
-        return [self.of_type(kind, rest) for kind in kinds]
+        if _CONTAINERS.intersection(choices):
+            raise _Unsupported
+        if not choices:
+            implied = [
+                kind for kind, keyword in (("object", "properties"), ("array", "items")) if keyword in rest
+            ]
+            return [self.of_type(kind, rest) for kind in kinds or implied]
+        if not all(map(self.dialect.takes_literal, choices.get("string", ()))):
+            return [{"type": kind} for kind in choices]
+        rest.pop("const", None)
+        rest.pop("enum", None)
+        return [
+            {"type": kind} if kind == "null" else {"type": kind, "enum": choices[kind]} for kind in choices
+        ]
 
     def of_type(self, kind: str, rest: Json) -> Json:
         if kind == "object":
@@ -199,122 +183,134 @@ class _Rewrite:
         strict: Json = {"type": kind}
         if kind == "array":
             if "prefixItems" in rest or not isinstance(rest.get("items"), dict):
-                raise Unsupported
-            strict["items"] = self.value(rest.pop("items"))
-        for keyword in [
-            keyword for keyword, value in rest.items() if self.dialect.says(kind, keyword, value)
-        ]:
-            strict[keyword] = rest.pop(keyword)
+                raise _Unsupported
+            strict["items"] = self.member(rest.pop("items"))
+        for keyword in list(rest):
+            if self.dialect.takes_keyword(kind, keyword, rest[keyword]):
+                strict[keyword] = rest.pop(keyword)
         return strict
 
-    def object(self, rest: Json, root: bool = False) -> Json:
-        required = dict.fromkeys(rest.pop("required", ()), True)
+    def object(self, rest: Json, is_root: bool = False) -> Json:
+        required = dict.fromkeys(rest.pop("required", ()))
         properties = rest.pop("properties", {})
-        if _needs_other_keys(properties, rest, root):
-            raise Unsupported("its schema leaves the names of its parameters open")
-        for keyword in OTHER_KEYS:
+        if _needs_other_keys(properties, rest, is_root):
+            raise _Unsupported("its schema leaves the names of its parameters open")
+        for keyword in FOR_OTHER_KEYS:
             rest.pop(keyword, None)
-        said = {}
-        for name, node in (properties | {key: True for key in required if key not in properties}).items():
-            if node is False and name not in required:
+        members = {}
+        for name, node in (properties | {name: {} for name in required if name not in properties}).items():
+            if _is_nothing(node) and name not in required:
                 continue
-            needs_null = name not in required and not self.dialect.optional_keys
             try:
-                if needs_null and self.null_clears and "null" in self.resolver.types(node):
-                    raise Unsupported("it could not be left out, and null would clear it")
-                said[name] = self.value(node)
-            except (Unsupported, Recursive) as error:
-                if not root:
+                members[name] = self.property(name, node, name in required)
+            except (_Unsupported, _Recursive) as error:
+                if not is_root:
                     raise
-                self.refused.append((name, str(error)))
-                continue
-            if needs_null:
-                said[name] = or_null(said[name], outside=["description"])
-        names = [name for name in said if name in required or not self.dialect.optional_keys]
-        return {"type": "object", "properties": said, "required": names, "additionalProperties": False}
+                self.reasons.append((name, str(error)))
+        names = [name for name in members if name in required or not self.dialect.has_optional_keys]
+        return {"type": "object", "properties": members, "required": names, "additionalProperties": False}
+
+    def property(self, name: str, node: Json, is_required: bool) -> Json:
+        if not self.dialect.takes_literal(name):
+            raise _Unsupported("its name has a quotation mark or a line break")
+        if is_required or self.dialect.has_optional_keys:
+            return self.member(node)
+        # Every key must be sent, so the model skips one by sending null.
+        if self.null_is_a_value and "null" in self.resolver.types(node):
+            raise _Unsupported("it could not be left out, and null would clear it")
+        return or_null(self.member(node), outside=["description"])
 
     def reference(self, ref: str) -> Json:
-        if ref not in self.names:
-            name = re.sub(r"[^\w.-]", "_", ref.rpartition("/")[2], flags=re.ASCII)
-            while name in self.definitions:
-                name += f"_{len(self.names)}"
-            self.names[ref], self.definitions[name] = name, None
-            texts = self.texts
+        if ref not in self.definitions:
+            self.definitions[ref] = None
+            before = self.json_strings
             try:
-                self.definitions[name] = self.say(self.target(ref))
-            except (Unsupported, Recursive) as error:
-                self.definitions[name] = error
-            self.texts_in[ref] = self.texts > texts
-        self.texts += self.texts_in.get(ref, False)
-        definition = self.definitions[self.names[ref]]
+                self.definitions[ref] = self.rewrite(self.target(ref))
+            except (_Unsupported, _Recursive) as error:
+                self.definitions[ref] = error
+            self.has_json_string[ref] = self.json_strings > before
+        self.json_strings += self.has_json_string.get(ref, False)
+        definition = self.definitions[ref]
         if isinstance(definition, Exception):
             raise definition.with_traceback(None)
-        if definition is None and not self.dialect.recursion:
-            raise Recursive("it is recursive")
-        return {"$ref": f"#/$defs/{self.names[ref]}"}
+        if definition is None and not self.dialect.has_recursion:
+            raise _Recursive("it is recursive")
+        return {"$ref": ref}
+
+    def target(self, ref: str) -> Json:
+        definition: Json = self.schema["$defs"][ref.removeprefix(REF_PREFIX)]
+        return definition
 
     def used_definitions(self, strict: Json) -> Json:
         used: Json = {}
         waiting = [strict]
         while waiting:
             for node in subschemas(waiting.pop()):
-                name = node.get("$ref", "").rpartition("/")[2]
-                if "$ref" in node and name not in used:
-                    definition = self.definitions[name]
+                name = node.get("$ref", "").removeprefix(REF_PREFIX)
+                if name and name not in used:
+                    definition = self.definitions[node["$ref"]]
                     if not isinstance(definition, dict):  # it failed after a part of it had referred to it
-                        raise Unsupported(f"its recursive definition {name!r} takes free-form JSON")
+                        raise _Unsupported(f"its recursive definition {name!r} takes free-form JSON")
                     used[name] = definition
                     waiting.append(definition)
         return used
 
-    def describe(self, strict: Json, rest: Json) -> Json:
-        """Add the description, and in it the keywords that are left unsaid."""
-        words = [rest.pop("description", ""), strict.get("description", "")]
+    def described(self, strict: Json, rest: Json) -> Json:
+        """Add the description, and quote in it the keywords that are left."""
+        lines = [rest.pop("description", ""), strict.get("description", "")]
         if rest:
-            words.append(self.quote(rest))
-        if not any(words):
+            lines.append(self.quote(rest))
+        if not any(lines):
             return strict
-        return ({"anyOf": [strict]} if "$ref" in strict else strict) | {"description": _join(words)}
+        if "$ref" in strict:  # it may have nothing beside it
+            strict = {"anyOf": [strict]}
+        return strict | {"description": join_lines(*lines)}
 
-    def quote(self, schema: Any) -> str:
-        self.quoted += [node["$ref"] for node in subschemas(schema) if isinstance(node.get("$ref"), str)]
-        return json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    def quote(self, schema: Json) -> str:
+        self.quoted_refs += [node["$ref"] for node in subschemas(schema) if self.is_ref(node.get("$ref"))]
+        return quote(schema)
 
-    def explain_references(self, strict: Json) -> None:
-        """Spell out, once each, the definitions that descriptions mention."""
+    def is_ref(self, value: Any) -> bool:
+        """Under an unknown keyword, a `$ref` may point anywhere."""
+        return isinstance(value, str) and value.removeprefix(REF_PREFIX) in self.schema.get("$defs", ())
+
+    def quote_definitions(self, strict: Json) -> None:
+        """Spell out, once each, the definitions that the quotes refer to."""
         lines = {}
-        for ref in self.quoted:  # grows as definitions mention others
+        for ref in self.quoted_refs:  # grows as definitions refer to others
             if ref not in lines:
-                target = self.target(ref)
-                lines[ref] = ref + _DEFINED_AS + self.quote(_meaningful(target) if target else target)
+                lines[ref] = ref + DEFINED_AS + self.quote(_keywords(self.target(ref)))
         if lines:
-            strict["description"] = _join([strict.get("description", ""), *lines.values()])
+            strict["description"] = join_lines(strict.get("description"), *lines.values())
 
 
-def _meaningful(node: Any) -> Json:
-    kept = {} if node is True else {key: value for key, value in node.items() if key not in NO_MEANING}
+def _keywords(node: Json) -> Json:
+    """Copy the keywords that are worth a model's reading."""
+    kept = {keyword: value for keyword, value in node.items() if keyword not in _DROPPED}
     if kept.get("default", True) is None:
         del kept["default"]
     return kept
 
 
-def _needs_other_keys(properties: Json, rest: Json, root: bool) -> bool:
-    """Tell whether closing an object would shut out keys that its author meant it to have."""
-    for node in subschemas({key: rest[key] for key in CONDITIONS.intersection(rest)}):
+def _is_nothing(node: Json) -> bool:
+    return NOTHING.items() <= node.items()
+
+
+def _needs_other_keys(properties: Json, rest: Json, is_root: bool) -> bool:
+    """Say whether closing an object would shut out keys that its author meant it to have."""
+    for node in subschemas({keyword: rest[keyword] for keyword in _COMBINATORS.intersection(rest)}):
         keys = [*node.get("properties", ()), *node.get("required", ())]
         if "$ref" in node or any(key not in properties for key in keys):
             return True
-    others = [rest[keyword] for keyword in OTHER_KEYS if keyword in rest]
-    if root and properties:  # it cannot go as text, so a mere leave to add keys gives way
+    others = [rest[keyword] for keyword in FOR_OTHER_KEYS if keyword in rest]
+    if is_root and properties:  # the root cannot go as a string, so a bare `true` is given up
         return any(other and other is not True for other in others)
-    return any(other is not False for other in others) if others else not (properties or root)
+    if others:
+        return any(other is not False for other in others)
+    return not (properties or is_root)
 
 
 def _any_of(branches: list[Json]) -> Json:
     if not branches:
-        raise Unsupported
+        raise _Unsupported
     return any_of(branches)
-
-
-def _join(words: list[str]) -> str:
-    return "\n".join(filter(None, words))

@@ -1,38 +1,21 @@
 """What the wire formats share."""
 
 import json
-import re
 from typing import Any, Literal, NamedTuple
 
-from toolkit.errors import Problem
-
 Json = dict[str, Any]
+Strict = bool | Literal["auto"]
 
 ABSENT = object()
-COMBINATORS = frozenset({"anyOf", "oneOf", "allOf"})
 
 
 class Rules(NamedTuple):
     """What a provider demands of the tools in a request."""
 
-    dialect: Literal["openai", "anthropic"] | None = None
+    dialect: Literal["common", "gemini", "ollama"] = "common"  # the part of JSON Schema that it takes
+    strict_dialect: Literal["openai", "anthropic"] | None = None
     max_strict_tools: int | None = None
-    not_at_root: frozenset[str] = frozenset()
-    parameter_name: str | None = None
     group: str | None = None  # the key under which all tools form one entry
-
-    def problems(self, tool: str, parameters: Json, format: str) -> list[Problem]:
-        found = []
-        if not self.not_at_root.isdisjoint(parameters):
-            keyword = min(self.not_at_root.intersection(parameters))
-            message = f"Tool '{tool}' has '{keyword}' at the top of its schema, which {format!r} rejects."
-            found.append(Problem(message, "Put that part of the schema under a parameter.", tool))
-        if self.parameter_name:
-            for name in parameters.get("properties", ()):
-                if not re.fullmatch(self.parameter_name, name):
-                    message = f"Parameter {name!r} in tool '{tool}' has a name that {format!r} rejects."
-                    found.append(Problem(message, f"Use a name that matches {self.parameter_name}.", tool))
-        return found
 
 
 def get(value: object, key: str, default: object = None) -> Any:

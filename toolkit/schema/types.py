@@ -55,6 +55,14 @@ def types_in(schema: Schema) -> Sequence[str]:
     return declared_types(schema) or [type_of(choice) for choice in choices_in(schema) or ()]
 
 
+def shared_type(values: Sequence[Any]) -> str | None:
+    """Name the one type that all the values have, where there is one."""
+    types = set(map(type_of, values))
+    if types == {"integer", "number"}:
+        return "number"
+    return types.pop() if len(types) == 1 else None
+
+
 def any_of(branches: list[Schema]) -> Schema:
     return branches[0] if len(branches) == 1 else {"anyOf": branches}
 

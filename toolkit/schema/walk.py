@@ -1,6 +1,6 @@
 """Walks a JSON Schema: which keywords hold other schemas, and which value each of those applies to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -25,6 +25,14 @@ ANNOTATIONS = (
     *("title", "description", "default", "examples", "example", "$comment"),
     *("deprecated", "readOnly", "writeOnly", "discriminator"),
 )
+# Keywords whose meaning depends on the others of their group.
+READ_TOGETHER = (
+    ("properties", *FOR_OTHER_KEYS),
+    ("prefixItems", "items", "unevaluatedItems"),
+    ("contains", "minContains", "maxContains"),
+    ("if", "then", "else"),
+)
+_HOLD_SCHEMAS = frozenset({*FOR_ITSELF, *FOR_MEMBERS, *DEFINITIONS, "contentSchema"})
 
 
 def subschemas(schema: object) -> Iterator[Schema]:
@@ -43,6 +51,28 @@ def subschemas(schema: object) -> Iterator[Schema]:
                     waiting += value.values()
                 else:
                     waiting.append(value)
+
+
+def map_subschemas(schema: Schema, change: Callable[[Any], Any], without: Collection[str] = ()) -> Schema:
+    """Copy a schema, less the keywords `without`, and `change` each schema that stands directly within it.
+
+    A keyword's lone `true` or `false`, as in `additionalProperties`, is left as it is.
+    """
+    copy: Schema = {}
+    for keyword, held in schema.items():
+        if keyword in without:
+            continue
+        if keyword not in _HOLD_SCHEMAS:
+            copy[keyword] = held
+        elif isinstance(held, list):
+            copy[keyword] = [change(each) for each in held]
+        elif not isinstance(held, dict):
+            copy[keyword] = held
+        elif keyword in BY_NAME:
+            copy[keyword] = {name: change(each) for name, each in held.items()}
+        else:
+            copy[keyword] = change(held)
+    return copy
 
 
 def under(schema: Schema, keywords: Iterable[str]) -> Iterator[Schema]:

@@ -116,6 +116,8 @@ class JsonSchemaValidator(ArgumentValidator):
             return None
         if any(self._unlisted_keys.find(arguments)) or not self.aliased.keys().isdisjoint(arguments):
             return None
+        if self.variant_keys and self.skipped_variants(arguments):
+            return None
         if self.is_remote:
             return dict(json.loads(text, parse_float=exact_number))
         if self._has_defaults:

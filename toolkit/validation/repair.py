@@ -73,6 +73,8 @@ class Repair:
             arguments = renamed
         if validator.is_typed:  # its root has no rule but its properties
             return self._fit_object(arguments, validator.schema, (), True)
+        if skipped := set(validator.skipped_variants(arguments)):
+            arguments = {key: value for key, value in arguments.items() if key not in skipped}
         return self.fit(arguments, validator.schema)
 
     def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from toolkit.names import parameter_aliases
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Path, Schema
-from toolkit.schema.walk import lists_every_key, names_in
+from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in
 
 
 class ArgumentError(NamedTuple):
@@ -54,6 +54,28 @@ class ArgumentValidator(ABC):
         """The parameters that providers are offered under an alias, by that alias."""
         aliases = parameter_aliases(self.resolver.property_names(self.schema))
         return {alias: name for name, alias in aliases.items()}
+
+    @cached_property
+    def variant_keys(self) -> dict[str, bool]:
+        """The parameters that only a branch of a union or a condition describes, and whether each takes null.
+
+        The model is offered all of them in one object, so in strict mode it sends null for those it skips.
+        """
+        if self.schema.keys().isdisjoint(("$ref", *FOR_ITSELF)):
+            return {}
+        resolver = self.resolver
+        common = {name for part in resolver.all_of(self.schema) for name in part.get("properties", ())}
+        keys: dict[str, bool] = {}
+        for part in resolver.possible_for(self.schema):
+            for name, member in part.get("properties", {}).items():
+                if name not in common:
+                    keys[name] = keys.get(name, False) or "null" in resolver.types(member)
+        return keys
+
+    def skipped_variants(self, arguments: dict[str, Any]) -> list[str]:
+        """List the `variant_keys` that are null in a call, where that can only mean "not given"."""
+        nulls = [key for key in self.variant_keys if key in arguments and arguments[key] is None]
+        return [key for key in nulls if not self.variant_keys[key]]
 
     @cached_property
     def resolver(self) -> RefResolver:

@@ -1,0 +1,242 @@
+"""Makes any JSON Schema fit what a provider takes.
+
+The fitted schema may take more than the original, which the executor still enforces. Each rule that it leaves
+out is said in a description.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from toolkit.names import is_parameter_name, parameter_aliases
+from toolkit.providers.notes import ONE_OF, ORIGINAL_NAME, ROOT_RULES, add_note, note_rules, quote
+from toolkit.providers.wire import Json
+from toolkit.schema.combine import as_object
+from toolkit.schema.edit import edit_properties
+from toolkit.schema.flatten import CONDITIONS, flatten
+from toolkit.schema.inline import MAX_GROWTH, REF_PREFIX, inline_refs, recursive_refs
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import ALL_TYPES, declared_types, shared_type
+from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_subschemas, subschemas
+
+DIALECTS = ("common", "gemini", "ollama")
+
+# Lookaround, named groups, backreferences and Unicode classes, which some provider's regex engine rejects.
+_ODD_PATTERN = re.compile(r"\(\?[=!<]|\\[1-9kpP]|\\u\{")
+_DROPPED = frozenset({*IDENTIFIERS, "$vocabulary", "definitions"})
+# A schema with one of these types, and no keywords but these, fits as it is.
+_SIMPLE_TYPES = ("string", "integer", "number", "boolean", "object", "null")
+_SIMPLE_KEYWORDS = frozenset({
+    *("type", "description", "title", "default", "examples", "enum", "format"),
+    *("minimum", "maximum", "minLength", "maxLength"),
+})  # fmt: skip
+# These refuse more once a schema within them takes more. Each goes with the keywords that depend on it.
+_NEED_EXACT_PARTS = {
+    "not": ("not",),
+    "if": ("if", "then", "else"),
+    "maxContains": ("maxContains",),
+    "unevaluatedProperties": ("unevaluatedProperties",),
+    "unevaluatedItems": ("unevaluatedItems",),
+}
+_UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")  # they also depend on what a `$ref` points to
+_OLLAMA_ROOT = ("type", "properties", "required", "$defs", "description")
+_OLLAMA_PROPERTY = ("type", "description", "enum", "items")
+
+
+def fit(schema: Json, dialect: str = "common", max_growth: int = MAX_GROWTH) -> Json:
+    """Return a tool's parameters in a provider's dialect. The result shares parts with `schema`."""
+    text = repr(schema)
+    if "'$ref'" in text or "'$defs'" in text:
+        schema = inline_refs(schema, max_growth)
+    schema = _as_one_object(schema)
+    fitted = (_GeminiFitter if dialect == "gemini" else _Fitter)(schema).run()
+    return _for_ollama(fitted) if dialect == "ollama" else fitted
+
+
+def _as_one_object(schema: Json) -> Json:
+    """Providers want the root to be one object that lists its properties, under plain names."""
+    has_conditions = not CONDITIONS.isdisjoint(schema)
+    names = [*schema.get("properties", ()), *schema.get("required", ())]
+    aliases: dict[str, str] = {}
+    if has_conditions or "dependentRequired" in schema or not all(map(is_parameter_name, names)):
+        resolver = RefResolver(schema)
+        if aliases := parameter_aliases(resolver.property_names(schema)):
+            schema = edit_properties(resolver, aliases)
+    rules: Json = {}
+    if has_conditions:
+        schema, rules = flatten(schema)
+    root: Json = {"type": "object", "properties": {}} | schema
+    for name, alias in aliases.items():
+        member = {**as_object(root["properties"].get(alias, True))}
+        add_note(member, ORIGINAL_NAME + (name if name.isprintable() else quote(name)))
+        root["properties"] = root["properties"] | {alias: member}
+    if aliases and "propertyNames" in root:  # an alias need not fit it
+        note_rules(root, {"propertyNames": root.pop("propertyNames")})
+    if rules:
+        add_note(root, ROOT_RULES + quote(rules))
+    return root
+
+
+class _Fitter:
+    """One walk over an inlined schema. Its methods change the walk's own copy of a node in place."""
+
+    def __init__(self, root: Json) -> None:
+        self.root = root
+        self.definitions: Json = root.get("$defs", {})
+        self.rules_left_out = 0
+        self.definitions_take_more = False
+
+    def run(self) -> Json:
+        fitted = self.fit_root()
+        if self.rules_left_out and self.definitions:  # only now is it known that a `$ref` may take more
+            self.definitions_take_more = True
+            fitted = self.fit_root()
+        return fitted
+
+    def fit_root(self) -> Json:
+        if not self.definitions:
+            return self.fit(self.root)
+        root = {keyword: value for keyword, value in self.root.items() if keyword != "$defs"}
+        definitions = {name: self.fit_definition(each) for name, each in self.definitions.items()}
+        return self.fit(root) | {"$defs": definitions}
+
+    def fit_definition(self, definition: Any) -> Json:
+        return self.fit(definition)
+
+    def fit(self, node: Any) -> Json:
+        if not isinstance(node, dict):
+            return as_object(node)
+        if _SIMPLE_KEYWORDS.issuperset(node) and node.get("type") in _SIMPLE_TYPES:
+            return node
+        fitted = self.map(node, self.fit)
+        self.fit_keywords(fitted)
+        return fitted
+
+    def map(self, node: Json, change: Callable[[Any], Any]) -> Json:
+        """Change the schemas within a node, and keep the node from refusing more where they take more."""
+        before = self.rules_left_out
+        changed = map_subschemas(node, change, _DROPPED)
+        if self.definitions_take_more and "$ref" in node:
+            self.rules_left_out += 1
+        if self.rules_left_out == before:
+            return changed
+        if "oneOf" in node and "anyOf" in node:
+            self.leave_out(changed, ["oneOf"])
+        elif "oneOf" in node:
+            changed["anyOf"] = changed.pop("oneOf")
+            add_note(changed, ONE_OF)
+        for keyword, group in _NEED_EXACT_PARTS.items():
+            if keyword in node:
+                self.leave_out(changed, group)
+        return changed
+
+    def fit_keywords(self, node: Json) -> None:
+        if "type" not in node and (kind := shared_type(node.get("enum", ()))):
+            node["type"] = kind
+        if "array" in declared_types(node):
+            self.give_items(node)
+        if "pattern" in node and _ODD_PATTERN.search(node["pattern"]):
+            self.leave_out(node, ["pattern"])
+        if "patternProperties" in node and any(map(_ODD_PATTERN.search, node["patternProperties"])):
+            self.leave_out(node, FOR_OTHER_KEYS)
+        if "$dynamicRef" in node:
+            self.leave_out(node, ["$dynamicRef", *_UNEVALUATED])
+        if "$ref" in node and node["$ref"].removeprefix(REF_PREFIX) not in self.definitions:
+            self.leave_out(node, ["$ref", *_UNEVALUATED])
+
+    def give_items(self, array: Json) -> None:
+        """Make sure that an array has `items`. A tuple of one type becomes a list of that length."""
+        if isinstance(array.get("items"), dict):
+            return
+        leading, rest = item_schemas(array)
+        if "unevaluatedItems" in array:  # `items` would take its place
+            self.leave_out(array, ["unevaluatedItems"])
+        if rest is False:
+            array["maxItems"] = min(len(leading), array.get("maxItems", len(leading)))
+        array.pop("additionalItems", None)
+        array.pop("prefixItems", None)
+        is_tuple = bool(leading) and array.get("maxItems", len(leading) + 1) <= len(leading)
+        if is_tuple and all(quote(each) == quote(leading[0]) for each in leading[1:]):
+            array["items"] = leading[0]
+            return
+        if leading:
+            array["prefixItems"] = leading
+        array["items"] = rest if isinstance(rest, dict) else {}
+
+    def leave_out(self, node: Json, keywords: Collection[str]) -> None:
+        self.rules_left_out += 1
+        note_rules(node, {keyword: node.pop(keyword) for keyword in keywords if keyword in node})
+
+
+class _GeminiFitter(_Fitter):
+    """Gemini lacks a few more keywords, and rejects a loop of `$ref`s that passes no optional value."""
+
+    def __init__(self, root: Json) -> None:
+        super().__init__(root)
+        self.recursive = recursive_refs(root)
+
+    def fit_keywords(self, node: Json) -> None:
+        if "const" in node:
+            node["enum"] = [node.pop("const")]
+        super().fit_keywords(node)
+        if bounds := [keyword for keyword in ("exclusiveMinimum", "exclusiveMaximum") if keyword in node]:
+            self.leave_out(node, bounds)
+        if "$ref" in node and not node.keys() <= {"$ref", "description", "default"}:
+            branch = {"$ref": node.pop("$ref")}  # it may have nothing else beside it
+            keyword = "allOf" if "anyOf" in node else "anyOf"
+            node[keyword] = [*node.get(keyword, ()), branch]
+
+    def fit_definition(self, definition: Any) -> Json:
+        return self.fit(self.open_loops(definition) if self.recursive else definition)
+
+    def open_loops(self, node: Any) -> Any:
+        """Make each property optional that holds a recursive `$ref`, and leave out one that none holds."""
+        if not isinstance(node, dict) or not self.is_recursive(node):
+            return node
+        may_be_empty = node.get("type") == "array" and not node.get("minItems")
+        keywords = ("properties", "items") if may_be_empty else ("properties",)
+        optional = {keyword: node[keyword] for keyword in keywords if keyword in node}
+        opened = self.map(node | dict.fromkeys(optional, True), self.open_loops) | optional
+        if opened.get("$ref") in self.recursive:
+            self.leave_out(opened, ["$ref", *_UNEVALUATED])
+        properties, required = node.get("properties", {}), node.get("required", ())
+        if looping := [name for name in required if self.is_recursive(properties.get(name))]:
+            opened["required"] = looping
+            self.leave_out(opened, ["required"])
+            opened["required"] = [name for name in required if name not in looping]
+        return opened
+
+    def is_recursive(self, node: Any) -> bool:
+        return any(part.get("$ref") in self.recursive for part in subschemas(node))
+
+
+def _for_ollama(root: Json) -> Json:
+    """Ollama's client silently drops most keywords of the root and of each parameter."""
+    resolver = RefResolver(root)
+    fitted = {keyword: value for keyword, value in root.items() if keyword in _OLLAMA_ROOT}
+    fitted["properties"] = {
+        name: _ollama_parameter(each, resolver) for name, each in root["properties"].items()
+    }
+    rules = {keyword: value for keyword, value in root.items() if keyword not in (*_OLLAMA_ROOT, "title")}
+    if rules.get("additionalProperties") is False and "patternProperties" not in rules:
+        del rules["additionalProperties"]  # a list of parameters implies it
+    if rules:
+        add_note(fitted, ROOT_RULES + quote(rules))
+    return fitted
+
+
+def _ollama_parameter(node: Json, resolver: RefResolver) -> Json:
+    rules = {keyword: value for keyword, value in node.items() if keyword != "title"}
+    if "const" in rules:
+        rules["enum"] = [rules.pop("const")]
+    fitted = {keyword: rules.pop(keyword) for keyword in _OLLAMA_PROPERTY if keyword in rules}
+    if "prefixItems" in rules and "items" in fitted:  # alone, it would apply to the leading items too
+        rules["items"], fitted["items"] = fitted["items"], {}
+    types = resolver.types(node)
+    if "type" not in fitted and types and types != ALL_TYPES:  # the server reads a model's output by type
+        names = sorted(types - {"integer"} if "number" in types else types)
+        fitted["type"] = names[0] if len(names) == 1 else names
+        if "array" in names:
+            fitted.setdefault("items", {})
+    note_rules(fitted, rules)
+    return fitted

@@ -1,0 +1,56 @@
+"""Writes several schemas as one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from toolkit.schema.types import Schema, any_of, canonical_json, choices_in
+from toolkit.schema.walk import ANNOTATIONS, READ_TOGETHER
+
+NOTHING: Schema = {"not": {}}  # what `false` says, as an object
+
+
+def as_object(schema: Schema | bool) -> Schema:
+    """Write `true` or `false` as an object with the same meaning."""
+    if isinstance(schema, dict):
+        return schema
+    return {} if schema else {**NOTHING}
+
+
+def intersection(first: Schema | bool, second: Schema | bool) -> Schema:
+    """Return a schema for the values that fit both, with `allOf` only where their rules clash.
+
+    It has both descriptions. Of any other annotation that both have, it has the first.
+    """
+    first, second = as_object(first), as_object(second)
+    if _clash(first, second):
+        return first | {"allOf": [*first.get("allOf", ()), second]}
+    both = second | first
+    if "description" in first and second.get("description", "") not in first["description"]:
+        both["description"] = f"{first['description']}\n{second['description']}"
+    return both
+
+
+def _clash(first: Schema, second: Schema) -> bool:
+    """Say whether a rule would be lost, or change its meaning, if the two shared one object."""
+    if any(first[keyword] != second[keyword] for keyword in first.keys() & second.keys() - {*ANNOTATIONS}):
+        return True
+    for group in READ_TOGETHER:
+        own, other = first.keys() & group, second.keys() & group
+        if own and other and own != other:
+            return True
+    return False
+
+
+def union(schemas: Iterable[Any]) -> Schema:
+    """Return a schema for the values that fit any of these. Lists of choices become one list."""
+    branches = [*{canonical_json(schema): as_object(schema) for schema in schemas}.values()]
+    if {} in branches:
+        return {}
+    if len(branches) > 1 and all(map(_is_only_choices, branches)):
+        choices = {canonical_json(each): each for branch in branches for each in choices_in(branch) or ()}
+        return {"enum": [*choices.values()]}
+    return any_of(branches)
+
+
+def _is_only_choices(schema: Schema) -> bool:
+    return choices_in(schema) is not None and schema.keys() <= {"type", "enum", "const", "title", "default"}

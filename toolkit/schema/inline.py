@@ -1,0 +1,154 @@
+"""Puts definitions in the place of their `$ref`s, in time that grows only with the schema's size."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from toolkit.schema.combine import intersection
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import Schema
+from toolkit.schema.walk import DEFINITIONS, map_subschemas, subschemas
+
+REF_PREFIX = "#/$defs/"
+MAX_GROWTH = 4
+_MAX_DEPTH = 24  # of schemas within schemas; a long chain of definitions must not become one deep object
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def inline_refs(root: Schema, max_growth: int = MAX_GROWTH) -> Schema:
+    """Return a copy in which each `$ref` that is left points into the root's `$defs`.
+
+    Recursive definitions are left. So are those that are used more than once, where the schema would
+    otherwise grow by more than a factor of `max_growth`. A `$ref` that points nowhere is left as it is.
+    The copy shares parts with the original, and within itself.
+    """
+    return _Inliner(root).run(max_growth * len(repr(root)))
+
+
+def recursive_refs(root: Schema) -> set[str]:
+    """Give `$ref`s of which every loop in an inlined schema passes at least one."""
+    uses = {
+        REF_PREFIX + name: [node["$ref"] for node in subschemas(definition) if "$ref" in node]
+        for name, definition in root.get("$defs", {}).items()
+    }
+    return _depth_first(uses, lambda ref: uses.get(ref, ()))[1]
+
+
+class _Target(NamedTuple):
+    """The root, or a schema that a `$ref` points to."""
+
+    schema: Any
+    size: int
+    depth: int
+    uses: list[tuple[int, int]]  # for each `$ref` within it: its target's id(), and how deep the `$ref` is
+
+
+class _Inliner:
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._resolver = RefResolver(root)
+        self._targets: dict[int, _Target] = {}  # this and the next three are by the target's id()
+        self._found: dict[int, tuple[Any, str]] = {id(root): (root, "root")}  # with a name for each
+        self._names: dict[int, str] = {}  # of those that stay definitions
+        self._copies: dict[int, Any] = {}
+
+    def run(self, max_size: int) -> Schema:
+        order, recursive = _depth_first([id(self._root)], self._survey)
+        kept, size = self._plan(order, recursive)
+        if size > max_size:
+            uses = Counter(used for target in self._targets.values() for used, _ in target.uses)
+            kept, _ = self._plan(order, recursive | {key for key, count in uses.items() if count > 1})
+        self._name([key for key in reversed(order) if key in kept])
+        for key in order:
+            self._copies[key] = self._copy(self._targets[key].schema)
+        inlined: Schema = self._copies[id(self._root)]
+        definitions = {name: self._copies[key] for key, name in self._names.items()}
+        return inlined | {"$defs": definitions} if definitions else inlined
+
+    def _survey(self, key: int) -> list[int]:
+        """Measure a target, and list the targets that it refers to."""
+        uses: list[tuple[int, int]] = []
+        depth = deepest = 0
+
+        def visit(node: Any) -> Any:
+            nonlocal depth, deepest
+            if not isinstance(node, dict):
+                return node
+            if "$ref" in node and (target := self._resolver.target(node)) is not None:
+                name = node["$ref"].replace("#", "/").rpartition("/")[2]
+                self._found.setdefault(id(target), (target, name))
+                uses.append((id(target), depth))
+            depth += 1
+            deepest = max(deepest, depth)
+            copy = map_subschemas(node, visit, without=DEFINITIONS)
+            depth -= 1
+            return copy
+
+        schema = self._found[key][0]
+        size = len(repr(visit(schema)))
+        self._targets[key] = _Target(schema, size, deepest, uses)
+        return [used for used, _ in uses]
+
+    def _plan(self, order: list[int], kept: set[int]) -> tuple[set[int], int]:
+        """Add to `kept` what would nest too deeply, and work out the size of the result."""
+        kept = set(kept)
+        sizes: dict[int, int] = {}
+        depths: dict[int, int] = {}
+        for key in order:
+            target = self._targets[key]
+            inlined = [(used, depth) for used, depth in target.uses if used not in kept]
+            sizes[key] = target.size + sum(sizes[used] for used, _ in inlined)
+            depths[key] = max([target.depth, *(depth + depths[used] for used, depth in inlined)])
+            if depths[key] > _MAX_DEPTH and key != id(self._root):
+                kept.add(key)
+        return kept, sizes[id(self._root)] + sum(sizes[key] for key in kept)
+
+    def _name(self, keys: list[int]) -> None:
+        taken: set[str] = set()
+        for key in keys:
+            name = re.sub(r"[^\w.-]", "_", self._found[key][1], flags=re.ASCII) or "definition"
+            while name in taken:
+                name += f"_{len(taken)}"
+            taken.add(name)
+            self._names[key] = name
+
+    def _copy(self, node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        copy = map_subschemas(node, self._copy, without=DEFINITIONS)
+        if isinstance(tag := copy.get("discriminator"), dict):  # its mapping holds references
+            copy["discriminator"] = {key: value for key, value in tag.items() if key != "mapping"}
+        if "$ref" not in node:
+            if len(copy.get("allOf", ())) == 1:  # how older drafts put a description beside a `$ref`
+                [inner] = copy.pop("allOf")
+                return intersection(copy, inner)
+        elif (target := self._resolver.target(node)) is not None:
+            if id(target) in self._names:
+                return copy | {"$ref": REF_PREFIX + self._names[id(target)]}
+            del copy["$ref"]
+            return intersection(copy, self._copies[id(target)])
+        return copy
+
+
+def _depth_first(
+    starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
+) -> tuple[list[Node], set[Node]]:
+    """List a graph's nodes, each after its successors, and give the nodes at which its loops close."""
+    finished: dict[Node, None] = {}
+    loops: set[Node] = set()
+    for start in starts:
+        path = {} if start in finished else {start: iter(successors(start))}
+        while path:
+            current = next(reversed(path))
+            for node in path[current]:
+                if node in path:
+                    loops.add(node)
+                elif node not in finished:
+                    path[node] = iter(successors(node))
+                    break
+            else:
+                path.popitem()
+                finished[current] = None
+    return [*finished], loops
