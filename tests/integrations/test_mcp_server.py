@@ -6,6 +6,7 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from importlib import metadata
+from textwrap import indent
 
 import httpx2
 import pytest
@@ -563,7 +564,10 @@ YES = types.ElicitResult(action="accept", content={})
 def test_only_a_yes_runs_the_call(mode, answer):
     bank = Bank(answer)
     result = call(bank.executor, "pay", {"amount": "5"}, mode=mode, elicitation_callback=bank.elicit)
-    assert bank.questions == ["Run the tool 'pay' with these arguments?\n\n    {\n      \"amount\": 5\n    }"]
+    assert bank.questions == [
+        "Run the tool 'pay' with these arguments?\n\n"
+        + indent(json.dumps({"amount": 5, "memo": ""}, indent=2), "    ")
+    ]
     assert (bank.paid, result.is_error) == (([5], False) if answer is YES else ([], True))
 
 

@@ -48,6 +48,10 @@ class Output(NamedTuple):
     finish: Callable[[], Coroutine[Any, Any, "Output"]] | None = None  # reads its async generators
 
 
+class JsonText(str):
+    """Data that a server has already serialized. The model gets it as it is, and a script gets it parsed."""
+
+
 class Unserializable(Exception):
     """A value has no form in JSON. The message is safe to show to a model."""
 
@@ -81,7 +85,7 @@ class Serializer:
 
 def is_text(value: Any) -> bool:
     """Say whether a value reaches the model as it is, and not as JSON."""
-    return isinstance(value, _TEXTS)
+    return isinstance(value, _TEXTS) and not isinstance(value, JsonText)
 
 
 def as_read(content: str, is_text: bool) -> Any:

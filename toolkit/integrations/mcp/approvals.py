@@ -18,9 +18,9 @@ from pydantic import BaseModel, ValidationError
 from toolkit.errors import ApprovalRequired, InvalidApproval
 from toolkit.execution.approvals import Approvals
 from toolkit.execution.truncate import clip
-from toolkit.messages import ToolCall, ToolResult
+from toolkit.messages import Answer, Deny, ToolCall, ToolResult
 
-Execute = Callable[[str, Approvals], Awaitable[ToolResult]]  # takes the call's id and the answers so far
+Execute = Callable[[str, Approvals], Awaitable[ToolResult]]  # takes the call's id and the answers
 
 _NO_FIELDS = {"type": "object", "properties": {}}
 _FORMS = types.ClientCapabilities(
@@ -36,7 +36,6 @@ class _State(BaseModel):
     """The `requestState`. A client may alter it, so all rests on the tokens, which the store checks."""
 
     call_id: str  # of the first request, since a token holds only for that id
-    answers: dict[str, bool] = {}  # by token
     asked: list[str] = []  # the tokens of the open questions
     ran: list[str] = []  # the names of the calls that ran before the pause
 
@@ -51,7 +50,7 @@ async def execute_with_approvals(
         return _refusal(params.name, InvalidApproval("The request's state is unknown. Nothing has run."))
     while True:
         try:
-            result = await execute(exchange.state.call_id, exchange.state.answers)
+            result = await execute(exchange.state.call_id, exchange.answers)
         except ApprovalRequired as pause:
             if questions := await exchange.ask(pause):
                 return questions
@@ -66,7 +65,8 @@ class _Exchange:
 
     def __init__(self, request: ServerRequestContext[Any], params: types.CallToolRequestParams) -> None:
         self._request = request
-        self.note = ""  # for the model, where a question got no answer
+        self.answers: dict[str, Answer] = {}  # to the latest questions; the store has the earlier ones
+        self.note = ""  # on what had run, where a question got no answer
         if not params.request_state:
             self.state = _State(call_id=str(request.request_id))
             return
@@ -81,6 +81,7 @@ class _Exchange:
 
     async def ask(self, pause: ApprovalRequired) -> types.InputRequiredResult | None:
         """Record the answers, or return the result that makes the client come back with them."""
+        self.answers = {}
         self.state.ran = [result.name for result in pause.ran]
         can_ask = self._request.session.check_client_capability(_FORMS)
         if can_ask and self._request.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -113,11 +114,11 @@ class _Exchange:
             self._give_up(token, _NO_ANSWER, ran)
             return
         # A client that draws its own check box may accept the form with the box left empty.
-        self.state.answers[token] = reply.action == "accept" and False not in (reply.content or {}).values()
+        self.answers[token] = reply.action == "accept" and False not in (reply.content or {}).values()
 
     def _give_up(self, token: str, reason: str, ran: list[str]) -> None:
-        self.state.answers[token] = False
-        self.note = f"{reason}\n{_already_ran(ran)}".strip()
+        self.answers[token] = Deny(reason)
+        self.note = _already_ran(ran)
 
 
 def _key(position: int) -> str:

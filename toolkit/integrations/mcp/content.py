@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from mcp import types
 
 from toolkit.errors import ToolError
-from toolkit.integrations.mcp.repeats import Block, is_for_model, merge
+from toolkit.execution.serialize import JsonText
+from toolkit.integrations.mcp.repeats import Block, is_for_model, merge, parsed
 from toolkit.messages import File, Image
 from toolkit.schema.compile import load_and_compile
 from toolkit.schema.loading import InvalidSchema
@@ -23,8 +24,8 @@ _WRAPPER_KEYS = ("result", "content")
 def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part | list[Part]:
     """Return text, or a list where there are attachments. Raise `ToolError` for an error result."""
     blocks: list[Block] = result.content
+    data = _unwrapped(result.structured_content, output_schema)
     if result.structured_content is not None:
-        data = _unwrapped(result.structured_content, output_schema)
         blocks = merge(blocks, data, as_json=_describes_text(output_schema) and not result.is_error)
     parts = [part for block in blocks if is_for_model(block) for part in _parts(block)]
     if blocks and not parts:
@@ -36,7 +37,8 @@ def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part
         # The executor adds these words, and the server's executor may have done so too.
         text = text.removeprefix("Error: ").removesuffix("\nPlease fix your mistakes.")
         raise ToolError(text or "The tool failed, and its server gave no reason.")
-    return text
+    is_json = result.structured_content is not None and text != data and parsed(text) == data
+    return JsonText(text) if is_json else text
 
 
 def _parts(block: Block) -> list[Part]:

@@ -77,7 +77,7 @@ def _is_copy(block: Block, data: Any) -> bool:
     return (
         isinstance(block, types.TextContent)
         and is_for_model(block)
-        and data in (block.text, _parsed(block.text))
+        and data in (block.text, parsed(block.text))
     )
 
 
@@ -132,7 +132,7 @@ def _values_in(data: Any) -> Iterator[Any]:
 
 def _spellings(texts: list[str]) -> set[str]:
     """Give each text as a JSON string, and as the JSON that it may hold."""
-    return {canonical_json(value) for text in texts for value in (text, _parsed(text))}
+    return {canonical_json(value) for text in texts for value in (text, parsed(text))}
 
 
 def _is_attachment(block: Block) -> bool:
@@ -165,7 +165,7 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

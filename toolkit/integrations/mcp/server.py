@@ -107,9 +107,9 @@ class _ToolServer(Server[Slots]):
 
     def _lasting(self, store: Any) -> Any:
         """An answer or a handle comes in a later request, whose executor may have a new, empty store."""
-        return (
-            self._memory_stores.setdefault((type(store), store.scope), store) if store.is_in_memory else store
-        )
+        if not store.is_in_memory:
+            return store
+        return self._memory_stores.setdefault((type(store), store.scope), store)
 
     async def _context_for(self, request: Request) -> object:
         return await Awaiting().call(self._context, request) if self._context_is_function else self._context
