@@ -1,10 +1,20 @@
 """A pause for approval lives in the history, so that any client can resume or abandon it."""
 
+import shutil
+
 import pytest
 
 from tests.chat.rig import PROVIDERS, Rig, notes, restored
 from tests.loopback import Call, Reply
-from toolkit import ApprovalRequired, InvalidApproval, handlers
+from toolkit import (
+    ApprovalRequired,
+    ApprovalStore,
+    Approve,
+    Deny,
+    InvalidApproval,
+    InvalidArguments,
+    handlers,
+)
 
 
 def yes_to(rig, **request):
@@ -67,6 +77,40 @@ def test_another_client_needs_the_context_of_a_pause(rig):
 def test_a_given_context_replaces_the_last_one(rig, context):
     rig.start(notes("pay"), stop_at=["note"])
     assert rig.resume(yes_to(rig, context="!"), context=context) == f"noted pay{context or ''}"
+
+
+def test_an_edit_and_a_reason_reach_the_model(rig):
+    rig.start(notes("pay", "pay"), Reply("Done."))
+    first, second = yes_to(rig)
+    assert rig.resume({first: Approve({"word": "less"}), second: Deny("Once is enough.")}) == "Done."
+    assert rig.ran == ["less"]
+    assert "changed the arguments" in rig.last_sent() and "Once is enough." in rig.last_sent()
+
+
+def test_refused_answers_leave_the_pause_as_it_was(rig):
+    rig.start(notes("a", "pay"), Reply("Paid."))
+    [token] = yes_to(rig, context="!")
+    restored(rig)
+    saved = list(rig.client.messages)
+    with pytest.raises(InvalidArguments):
+        rig.resume({token: Approve({"word": 7})}, context="!")
+    with pytest.raises(InvalidApproval) as refusal:
+        rig.resume({"wrong": True})
+    assert (refusal.value.reason, rig.client.messages, rig.ran) == ("unknown", saved, [])
+    assert (rig.resume({token: True}), rig.ran) == ("Paid.", ["a", "pay"])
+    assert "noted pay!" in rig.last_sent()
+
+
+def test_a_store_that_fails_leaves_the_pause_as_it_was(server, tmp_path):
+    rig = Rig(server, "openai", is_async=False, streams=False)
+    rig.start(notes("pay"), Reply("Paid."))
+    approvals, working = yes_to(rig), rig.client.executor
+    rig.client.executor = working.using(approval_store=ApprovalStore(tmp_path / "a.db"))
+    shutil.rmtree(tmp_path)
+    with pytest.raises(OSError):
+        rig.resume(approvals)
+    rig.client.executor = working
+    assert (rig.resume(approvals), rig.ran) == ("Paid.", ["pay"])
 
 
 def test_a_call_that_was_cut_off_stays_so_on_another_client(rig):

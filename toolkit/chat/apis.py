@@ -221,7 +221,7 @@ class Messages(Exchange):
             streamed = "".join(self._streamed[index])
             if streamed.strip() and not is_whole_object(streamed):  # the SDK parses as much as it can
                 blocks[index]["input"] = {"invalid_json": streamed}
-                call = replace(call, incomplete=True)
+                call = replace(call, arguments=blocks[index]["input"], incomplete=True)
             calls.append(call)
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         # The API rejects a blank text block, and a turn that is empty or ends in thought.

@@ -16,10 +16,10 @@ from toolkit.errors import ApprovalRequired, InvalidApproval, InvalidArguments, 
 from toolkit.execution.approvals import Approvals
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.truncate import truncate
-from toolkit.messages import Arguments, ToolCall, ToolResult
+from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import format_results
 from toolkit.providers.wire import Json
-from toolkit.tool import as_names
+from toolkit.tool import Tool, as_names
 
 INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
 NO_MORE_ROUNDS = "Error: This call did not run, because the limit on rounds of calls was reached."
@@ -66,8 +66,9 @@ class ChatClient:
         self.max_rounds = max_rounds
         self.on_text = on_text
         self.stop_at = frozenset(as_names(stop_at))
-        if unknown := sorted(name for name in self.stop_at if self._tool_name(name) != name):
-            warnings.warn(f"'stop_at' names {unknown[0]!r}, and the executor has no such tool.", stacklevel=2)
+        for name in self.stop_at:
+            if getattr(self._tool_of(ToolCall(name)), "name", None) != name:
+                warnings.warn(f"'stop_at' names {name!r}, and the executor has no such tool.", stacklevel=2)
         self.usage = Usage()
         self.messages: list[dict[str, Any]] = []
         self.cut_off = False  # the last answer ended early, as at a limit on tokens or at a filter
@@ -208,26 +209,27 @@ class ChatClient:
                 results = watch.executor.execute_all(calls, context=self._context, approvals=approvals)
         except BaseException as error:
             if isinstance(error, ApprovalRequired) and not watch.came_from_a_tool(error):
-                has_context = self._context is not None
-                limit = self.executor.max_result_chars
-                self._record(
-                    stand_ins(calls, getattr(error, "ran", ()), watch.started, has_context, limit), pause
-                )
-                self._paused = list(self.messages)
+                self._record_pause(calls, error.ran, pause)
             elif not (pause and watch.changed_nothing(error)):
                 self._record(watch.results_so_far(calls, pause), pause)
             raise
         self._record([disarmed(result) for result in results], pause)
-        for call, result in zip(calls, results, strict=True):
-            if self.stop_at and result.ok and self._tool_name(call.name, call.arguments) in self.stop_at:
+        for call, result in zip(calls, results, strict=True) if self.stop_at else ():
+            if result.ok and (tool := self._tool_of(call)) and tool.name in self.stop_at:
                 return result
         return None
 
-    def _tool_name(self, name: str, arguments: Arguments = None) -> str | None:
-        """Name the tool that a call means, since a model may misspell it or go through `call_tool`."""
+    def _tool_of(self, call: ToolCall) -> Tool | None:
+        """Find the tool that a call means, since a model may misspell it or go through `call_tool`."""
         with suppress(UnknownToolError, InvalidArguments):
-            return self.executor.registry.resolve(name, arguments)[0].name
+            return self.executor.registry.resolve(call.name, call.arguments)[0]
         return None
+
+    def _record_pause(self, calls: list[ToolCall], ran: list[ToolResult], replacing: Pause | None) -> None:
+        scripts = [call for call in calls if (tool := self._tool_of(call)) and tool.invoker.is_script]
+        has_context = self._context is not None
+        self._record(stand_ins(calls, ran, scripts, has_context, self.executor.max_result_chars), replacing)
+        self._paused = list(self.messages)
 
     def _record(self, results: list[ToolResult], replacing: Pause | None = None) -> None:
         if replacing:

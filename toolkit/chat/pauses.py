@@ -4,7 +4,7 @@ Each call of the paused reply gets a stand-in result. It is true if the pause is
 resume reads back and replaces. Saved conversations hold these texts, so they must not change.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,15 +31,13 @@ class Pause(NamedTuple):
 def stand_ins(
     calls: list[ToolCall],
     ran: Sequence[ToolResult],
-    started: Collection[str | None],
+    scripts: list[ToolCall],
     has_context: bool,
     limit: int,
 ) -> list[ToolResult]:
     """Give each call its result, if `ran` has it, or else a stand-in. The rest of `ran` are a script's."""
     inner = list(ran)
     answers = [_take_result(call, inner) for call in calls]
-    waiting = [call for call, answer in zip(calls, answers, strict=True) if not (answer or call.incomplete)]
-    scripts = [call for call in waiting if call.id in started] or waiting
 
     def stand_in(call: ToolCall, answer: ToolResult | None) -> ToolResult:
         if call.incomplete:  # nothing else in the history says so
@@ -47,7 +45,7 @@ def stand_ins(
         if answer:
             return answer
         suffix = HAS_CONTEXT if has_context else ""
-        if inner and call in scripts:
+        if inner and (call in scripts or not scripts):
             return failure(call, f"{STOPPED}{suffix}\n{_listing(inner, limit)}")
         return failure(call, WAITING + suffix)
 
@@ -56,7 +54,7 @@ def stand_ins(
 
 def _take_result(call: ToolCall, results: list[ToolResult]) -> ToolResult | None:
     for position, result in enumerate(results):
-        if result.call_id == call.id and (call.id or result.name == call.name):
+        if (result.call_id, result.name) == (call.id, call.name):
             return replace(disarmed(results.pop(position)), echo=call.echo)
     return None
 
