@@ -3,6 +3,7 @@ import dataclasses
 import time
 
 import pytest
+import trio
 from pydantic import TypeAdapter, ValidationError
 
 from tests.tools import both_ways, executor_of
@@ -84,3 +85,46 @@ def test_a_rethrow_lets_running_calls_end_and_starts_no_more(run):
     with pytest.raises(OSError, match="broken"):
         run(executor, [ToolCall("step", {"n": n}) for n in range(4)])
     assert ended == [0]
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "The call may have taken effect. Check before you repeat it."),
+        ({"read_only": True}, "It is safe to try again."),
+        ({"idempotent": True}, "It is safe to try again."),
+    ],
+)
+def test_a_stray_exception_says_whether_the_call_may_be_repeated(run, options, advice):
+    for on_error in (None, handlers.by_type({Exception: handlers.default})):
+        [result] = run(
+            raising(ConnectionError("pw=plum"), tool=options, on_error=on_error), [ToolCall("tool")]
+        )
+        assert result.content == f"Error: ConnectionError\n{advice}"
+    [result] = run(raising(ToolError("No seat."), tool=options), [ToolCall("tool")])
+    assert result.content == "Error: No seat.\nPlease fix your mistakes."
+
+
+def test_a_hook_that_fails_before_the_tool_says_that_it_did_not_run():
+    def hook(ctx):
+        raise OSError("pw=plum")
+        yield
+
+    result = raising(ValueError(), middleware=[hook]).execute("tool")
+    assert result.content == "Error: OSError\nThe call did not run."
+
+
+def test_under_trio_the_async_methods_are_refused_before_the_tool_starts_and_the_sync_ones_work():
+    runs = []
+
+    def tool():
+        runs.append(1)
+
+    executor = executor_of(tool)
+    with pytest.raises(RuntimeError, match="trio"):
+        trio.run(executor.aexecute, "tool")
+    with pytest.raises(RuntimeError, match="trio"):
+        trio.run(executor.aexecute_all, [ToolCall("tool")] * 2)
+    assert not runs
+    assert trio.run(trio.to_thread.run_sync, executor.execute, "tool").ok

@@ -3,7 +3,8 @@ import itertools
 import json
 import sqlite3
 import threading
-from collections import deque, namedtuple
+from collections import OrderedDict, deque, namedtuple
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -20,10 +21,18 @@ import numpy
 import pandas
 import pytest
 import sqlalchemy
-from pydantic import BaseModel, Field, SecretStr, model_serializer
+from pydantic import (
+    BaseModel,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    SerializeAsAny,
+    create_model,
+    model_serializer,
+)
 
-from tests.tools import both_ways, executor_of
-from toolkit import Image, OutcomeUnknown, ToolCall
+from tests.tools import both_ways, documented, executor_of
+from toolkit import Image, OutcomeUnknown, ToolCall, ToolTimeout
 
 NAN = float("nan")
 Private = Annotated[str, Field(exclude=True)]
@@ -275,3 +284,126 @@ def test_the_types_of_columns_are_text():
 def test_numpy_records_keep_their_names():
     records = numpy.array([(1, 0.1)], [("id", "i4"), ("v", "f4")])
     assert result_of(records).content == '[{"id":1,"v":0.1}]'
+
+
+@dataclass(frozen=True)
+class User:
+    name: str = "Ann"
+    password: Private = "plum"
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (object, User()),
+        (Hashable, User()),
+        (Sequence, [User()]),
+        (frozenset, frozenset({User()})),
+        (SerializeAsAny[User], User()),
+        (dict[Any, int], {User(): 1}),
+        (OrderedDict[tuple[User, int], int], {(User(), 1): 1}),
+        (Enum("Role", {"ADMIN": User()}), User()),
+        (Annotated[int, PlainSerializer(lambda _: User())], 1),
+    ],
+)
+def test_an_excluded_field_stays_out_wherever_a_model_holds_its_dataclass(hint, value):
+    content = result_of(create_model("Reply", data=hint)(data=value)).content
+    assert "Ann" in content
+    assert "plum" not in content
+
+
+def test_a_dataclass_excludes_by_a_condition_and_behind_an_optional():
+    @dataclass
+    class Note:
+        text: Annotated[str, Field(exclude_if=lambda text: text == "plum")]
+        key: Private | None = "plum"
+
+    assert result_of([Note("plum"), Note("hi")]).content == '[{},{"text":"hi"}]'
+
+
+def test_a_recursive_polymorphic_model_is_written_by_its_own_class():
+    class Node(BaseModel, polymorphic_serialization=True):
+        kids: list["Node"] = []
+
+    class Owned(Node):
+        owner: Any
+
+    content = result_of(Node(kids=[Node(), Owned(owner=User())])).content
+    assert content == '{"kids":[{"kids":[]},{"kids":[],"owner":{"name":"Ann"}}]}'
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [(1, "1"), (True, "true"), (1.5, "1.5"), (b"a", "a"), (("a",), "a"), ((1, 2), "1,2"), (Decimal(1), "1")],
+)
+def test_keys_that_are_equal_only_as_json_keep_both_values(keys):
+    members = dict(zip(keys, "xy", strict=True))
+    ordered = create_model("Table", more=OrderedDict[Any, str])
+    for value in ({"more": members}, Reading(level=0, more=members), ordered(more=members)):
+        assert [*json.loads(result_of(value).content)["more"].values()] == ["x", "y"]
+
+
+def test_an_item_is_written_when_it_is_yielded():
+    def totals():
+        state = {"total": 0}
+        for state["total"] in (1, 3):
+            yield state
+
+    async def later():
+        for state in totals():
+            yield state
+
+    lazy = create_model("Lazy", rows=Iterable[Any])
+    for value in ({"rows": totals()}, {"rows": later()}, lazy(rows=totals())):
+        assert result_of(value).content == '{"rows":[{"total":1},{"total":3}]}'
+    groups = ({key: group} for key, group in itertools.groupby("aab"))
+    assert result_of(groups).content == '[{"a":["a","a"]},{"b":["b"]}]'
+
+
+@both_ways
+def test_a_nested_async_generator_is_the_tools_own_code_within_its_limits(run):
+    closed = []
+
+    async def rows(pause=0, fails=False):
+        try:
+            for number in itertools.count():
+                yield number
+                await asyncio.sleep(pause)
+                if fails:
+                    raise OSError("pw=plum")
+        finally:
+            closed.append(True)
+
+    def endless():
+        return {"rows": rows(), "of": [rows()]}
+
+    async def slow():
+        return [rows(pause=60)]
+
+    def broken():
+        yield Reading(level=0, more=rows(fails=True))
+
+    executor = executor_of(endless, broken, max_result_chars=400)
+    executor.registry.register(documented(slow), timeout=0.05)
+    cut, failed, late = run(executor, [ToolCall("endless"), ToolCall("broken"), ToolCall("slow")])
+    assert json.loads(cut.content)["rows"][:2] == [0, 1]
+    assert "reading stopped" in cut.content
+    assert (type(failed.error), type(late.error)) == (OSError, ToolTimeout)
+    assert len(closed) >= 3
+
+
+def test_an_item_that_cannot_be_sent_is_not_the_generators_failure():
+    async def later():
+        yield object()
+
+    for value in (iter([object()]), later(), [iter([later()])]):
+        assert "did run" in result_of(value).content
+
+
+def test_long_json_is_cut_once_at_a_whole_item_with_the_true_count():
+    rows = [{"id": number, "total": 199.9} for number in range(5000)]
+    result = json.loads(result_of({"rows": rows, "next": "p2"}).content)
+    *shown, marker = result["rows"]
+    assert (shown, result["next"]) == (rows[: len(shown)], "p2")
+    assert len(shown) > 1500
+    assert "5000" in marker

@@ -331,18 +331,42 @@ class _OutputGenerator(_Generator):
     def __init__(self) -> None:
         super().__init__()
         self.by_alias = False  # true while inside a model
+        self._cores: dict[str, Any] = {}  # by reference
+        self._defined: set[str] = set()
 
     def generate_inner(self, schema: Any) -> Schema:
         self.features.add(schema["type"])  # by which the inliner knows that a type may be recursive
         outer = self.by_alias
-        self.by_alias = outer or hasattr(schema.get("cls"), "__pydantic_serializer__")
+        self.by_alias = outer or _is_model(schema)
+        if "ref" in schema:
+            schema = schema | {"ref": self._reference(schema)}
+            self._defined.add(schema["ref"])
         try:
             return GenerateJsonSchema.generate_inner(self, schema)
         finally:
             self.by_alias = outer
 
+    def _reference(self, core: Any) -> str:
+        """A type that is used both inside and outside a model needs two definitions."""
+        return f"{core['ref']}:{self.by_alias or _is_model(core)}"
+
+    def definitions_schema(self, schema: Any) -> Schema:
+        self._cores |= {core["ref"]: core for core in schema["definitions"]}
+        return self.generate_inner(schema["schema"])
+
+    def definition_ref_schema(self, schema: Any) -> Schema:
+        core = self._cores[schema["schema_ref"]]
+        reference = self._reference(core)
+        if reference not in self._defined:
+            self.generate_inner(core)
+        return super().definition_ref_schema(schema | {"schema_ref": reference})
+
     def field_is_present(self, field: Any) -> bool:
-        return not field.get("serialization_exclude")
+        return not (field.get("serialization_exclude") or field.get("init_only"))
+
+    def ser_schema(self, schema: Any) -> Any:
+        """Only a model applies the serializers of its fields."""
+        return super().ser_schema(schema) if self.by_alias else None
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         if field["type"] == "typed-dict-field":
@@ -367,6 +391,10 @@ class _OutputGenerator(_Generator):
             return super()._describe_tuple(result, cls)
         properties = dict(zip(cls._fields, result["prefixItems"], strict=True))
         return {"type": "object", "properties": properties, "required": [*properties]}
+
+
+def _is_model(core: Any) -> bool:
+    return hasattr(core.get("cls"), "__pydantic_serializer__")
 
 
 def _check_choices(choices: list[Any]) -> None:

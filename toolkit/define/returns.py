@@ -1,6 +1,6 @@
 """The JSON Schema of what a function returns, as a model will read it."""
 
-from collections.abc import AsyncIterable, Awaitable, Coroutine, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Annotated, Any, get_args, get_origin
 
@@ -36,4 +36,4 @@ def _as_read(hint: Any) -> Any:
 def _refuse_attachment(hint: Any) -> Any:
     if hint is Image or hint is File:
         raise TypeError("An attachment is not part of the text.")
-    return list if hint is Iterator else hint
+    return list if hint in (Iterator, AsyncIterator, AsyncIterable) else hint
