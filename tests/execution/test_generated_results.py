@@ -142,9 +142,23 @@ def test_a_cut_result_is_json_within_the_limit(seed):
     random = Random(seed)
     for _ in range(100):
         value, data = generate(random, random.randint(1, 5))
-        limit = random.choice([2, 10, 40, 100, 300, 1000])
+        limit = random.choice([random.randint(1, 120), 300, 1000])
         result = result_of(value, limit)
         assert result.ok
         assert len(result.content) <= limit
         assert SECRET not in result.content
-        assert json.loads(result.content) == data or "cut" in result.content or limit <= 10
+        shown = json.loads(result.content)
+        assert is_part(shown, data) or limit < len('"[cut]"')
+
+
+def is_part(shown, data):
+    """Say whether all that is shown is true, and a marker stands wherever something is left out."""
+    if isinstance(shown, str) and "cut" in shown:
+        return True
+    if isinstance(shown, list) and isinstance(data, list):
+        is_marked = bool(shown) and "[cut" in str(shown[-1])
+        return (is_marked or len(shown) == len(data)) and all(map(is_part, shown, data))
+    if isinstance(shown, dict) and isinstance(data, dict):
+        has_all_keys = shown.pop("[cut]", None) or shown.keys() == data.keys()
+        return has_all_keys and all(is_part(value, data[key]) for key, value in shown.items())
+    return shown == data

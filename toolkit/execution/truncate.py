@@ -56,7 +56,8 @@ def truncate(text: str, limit: int, bookmark: Bookmark | None = None) -> str:
 
 
 def shortened_json(data: Any, limit: int, bookmark: Bookmark | None, path: Path = ()) -> str:
-    return exact_json(_Shortener(bookmark).shorten(data, limit, path))
+    text = exact_json(_Shortener(bookmark).shorten(data, limit, path))
+    return next((each for each in (text, '""') if len(each) <= limit), "0")
 
 
 def clip(text: str, limit: int, bookmark: Bookmark | None = None, path: Path = ()) -> str:
@@ -106,8 +107,8 @@ class _Shortener:
         self._bookmark = bookmark
 
     def shorten(self, value: Any, room: int, path: Path) -> Any:
-        """Give a value whose JSON takes at most `room` characters."""
-        if _size(value) <= room:
+        """Give a value whose JSON takes at most `room` characters, or else no more than a bare marker."""
+        if _size(value) <= max(room, _size(_BARE_MARKER)):
             return value
         if isinstance(value, list):
             shortened: Any = self._list(value, room, path)
@@ -115,10 +116,7 @@ class _Shortener:
             shortened = self._with_all_keys(value, room, path) or self._first_members(value, room, path)
         else:
             shortened = self._string(value if isinstance(value, str) else exact_json(value), room, path)
-        for candidate in (shortened, _BARE_MARKER, ""):
-            if _size(candidate) <= room:
-                return candidate
-        return 0
+        return shortened if _size(shortened) <= room else _BARE_MARKER
 
     def _read_on(self, path: Path, offset: int) -> str:
         return self._bookmark.at(path, offset) if self._bookmark else ""
