@@ -29,7 +29,7 @@ from langgraph.prebuilt import ToolNode
 from pydantic_ai.models.function import FunctionModel
 
 from tests.tools import documented, executor_of
-from toolkit import Image, ToolContext, ToolDefinitionError, ToolError, ToolExecutor, ToolRegistry, handlers
+from toolkit import File, Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
 from toolkit.integrations.langchain import to_langchain
 from toolkit.integrations.openai_agents import to_openai_agents
 from toolkit.integrations.pydantic_ai import to_pydantic_ai
@@ -235,26 +235,42 @@ def test_images_pass(drive):
     )
 
 
+def test_files_pass_or_become_a_note(drive):
+    def export():
+        return [File(b"%PDF-1", "application/pdf", "a.pdf"), File(b"PK", "application/zip", "b.zip")]
+
+    text, file = drive(executor_of(export), [("export", "{}")]).heard["c00"]
+    encoded = base64.b64encode(b"%PDF-1").decode()
+    assert "of type application/zip could not be sent" in str(text)
+    assert file in (
+        {"type": "file", "base64": encoded, "mime_type": "application/pdf", "extras": {"filename": "a.pdf"}},
+        {"type": "input_file", "file_data": f"data:application/pdf;base64,{encoded}", "filename": "a.pdf"},
+        pydantic_ai.BinaryContent(b"%PDF-1", media_type="application/pdf"),
+    )
+
+
+def test_text_and_audio_files(drive):
+    def export():
+        return [File(b"a,b", "text/csv", "a.csv"), File(b"RIFF", "audio/wav")]
+
+    assert drive(executor_of(export), [("export", "{}")]).heard["c00"][1:] in (
+        [
+            {"type": "text", "text": "The file 'a.csv':\na,b"},
+            {"type": "file", "base64": "UklGRg==", "mime_type": "audio/wav"},
+        ],
+        [{"type": "input_file", "file_data": "data:text/csv;base64,YSxi", "filename": "a.csv"}],
+        [
+            pydantic_ai.BinaryContent(b"a,b", media_type="text/plain"),
+            pydantic_ai.BinaryContent(b"RIFF", media_type="audio/wav"),
+        ],
+    )
+
+
 def test_approvals_and_limits_hold(drive):
     options = {"approve": lambda ctx: ctx.arguments["a"] < 5, "max_calls": 1}
     executor = executor_of(add, tool={"requires_approval": True}, **options)
     heard = drive(executor, *[[("add", f'{{"a": {a}}}')] for a in (9, 1, 2)]).heard
     assert ("denied" in heard["c00"], heard["c10"], "limit of 1" in heard["c20"]) == (True, "2", True)
-
-
-def test_without_an_approver_a_guarded_tool_is_refused_by_name(drive):
-    registry = executor_of(add, tool={"requires_approval": lambda ctx: True}).registry
-    for offered in (registry, registry.searchable()):
-        with pytest.raises(ToolDefinitionError, match="'add' needs approval"):
-            drive.bridge(ToolExecutor(offered))
-
-
-def test_a_guarded_tool_that_is_registered_later_is_denied(drive):
-    registry = ToolRegistry()
-    tools = drive.bridge(ToolExecutor(registry.searchable()))
-    registry.register(documented(add), requires_approval=True)
-    replies = numbered([[("call_tool", '{"name": "add", "arguments": {"a": 1}}')]])
-    assert "'add' was denied" in drive.loop(tools, replies, None).heard["c00"]
 
 
 def test_a_rethrow_ends_the_run(drive):

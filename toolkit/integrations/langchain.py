@@ -2,28 +2,31 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 from toolkit.errors import needs_extra
+from toolkit.execution.backends import BLOCKING, Awaiting, Backend, run_now
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.bridge import Bridge, Origin
-from toolkit.messages import ToolCall, ToolResult
-from toolkit.providers.attachments import IMAGES, Budget, Limits, base64
+from toolkit.messages import File, ToolCall, ToolResult
+from toolkit.providers.attachments import IMAGES, MP3, PDF, TEXT, WAV, Budget, Limits, base64
 from toolkit.providers.offers import fitted_parameters
 
 with needs_extra("langchain"):
-    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.messages import ToolMessage
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool
+
+_LIMITS = Limits((*IMAGES, PDF, TEXT, WAV, MP3))
 
 _current_call: ContextVar[ToolCall] = ContextVar("toolkit_langchain_call")
 
 
 def to_langchain(executor: ToolExecutor) -> list[BaseTool]:
     """Return the value for `create_agent(tools=...)`. A tool's `ctx.data` is the run's `context`."""
-    bridge = Bridge(executor)
+    bridge = Bridge(executor, _is_control_flow)
     return [
         _BridgedTool(
             name=tool.name, description=tool.description, args_schema=fitted_parameters(tool), bridge=bridge
@@ -49,12 +52,21 @@ class _BridgedTool(BaseTool):
             return await super().arun(arguments, *args, **options)
 
     def _run(self, /, config: RunnableConfig, **_: Any) -> Any:
-        call = _current_call.get()
-        return _output(self.bridge.call(call, _origin(call, config)))
+        return run_now(self._answer(config, BLOCKING))
 
     async def _arun(self, /, config: RunnableConfig, **_: Any) -> Any:
+        return await self._answer(config, Awaiting())
+
+    async def _answer(self, config: RunnableConfig | None, backend: Backend) -> Any:
         call = _current_call.get()
-        return _output(await self.bridge.acall(call, _origin(call, config)))
+        settings = (config or {}).get("configurable", {})
+        if runtime := _graph_runtime():
+            from toolkit.integrations.langgraph import origin_in_graph
+
+            origin = await origin_in_graph(self.bridge, call, runtime, settings, backend)
+        else:
+            origin = Origin(settings.get("context"), batch="")
+        return _output(await self.bridge.call(call, origin, backend))
 
     @contextmanager
     def _calling(self, tool_input: str | dict[str, Any], call_id: str | None) -> Iterator[dict[str, Any]]:
@@ -66,37 +78,37 @@ class _BridgedTool(BaseTool):
             _current_call.reset(token)
 
 
-def _origin(call: ToolCall, config: RunnableConfig | None) -> Origin:
-    settings = (config or {}).get("configurable", {})
+def _graph_runtime() -> Any:
     langgraph = sys.modules.get("langgraph.runtime")  # it is optional, and loaded wherever a graph runs
-    runtime = langgraph.get_runtime() if langgraph else None
-    if runtime is None:
-        return Origin(settings.get("context"), batch="")
-    context = settings.get("context") if runtime.context is None else runtime.context
-    step = runtime.execution_info.checkpoint_id if runtime.execution_info else ""
-    return Origin(context, step, _earlier_calls(call, settings))
+    return langgraph.get_runtime() if langgraph else None
 
 
-def _earlier_calls(call: ToolCall, settings: dict[str, Any]) -> list[ToolCall]:
-    """Return the calls that stand before this one in the model's reply."""
-    with suppress(LookupError, ValueError, TypeError):  # the graph keeps the reply under another key
-        # A private key. The public way to the state, `ToolRuntime`, works only in LangGraph's own
-        # `ToolNode`, and not in a node that invokes the tools itself.
-        messages = settings["__pregel_read"]("messages")
-        reply = [it for it in messages if isinstance(it, AIMessage)][-1]
-        calls = [ToolCall(it["name"], it["args"], it["id"]) for it in reply.tool_calls]
-        return calls[: [it.id for it in calls].index(call.id)]
-    return []
+def _is_control_flow(error: BaseException) -> bool:
+    errors = sys.modules.get("langgraph.errors")
+    return errors is not None and (isinstance(error, errors.GraphBubbleUp) or errors.is_invalid_resume(error))
 
 
 def _output(result: ToolResult) -> Any:
-    result = Budget(Limits(IMAGES)).fit(result)
-    text, images = result.content, result.images
-    content: Any = text
-    if images:
-        content = [{"type": "text", "text": text}] if text else []
-        content += [{"type": "image", "base64": base64(it), "mime_type": it.media_type} for it in images]
+    result = Budget(_LIMITS).fit(result)
+    content: Any = result.content
+    if result.images or result.files:
+        content = [{"type": "text", "text": result.content}] if result.content else []
+        content += [
+            {"type": "image", "base64": base64(it), "mime_type": it.media_type} for it in result.images
+        ]
+        content += map(_file_block, result.files)
     if result.call_id is None:
         return content
     status = "success" if result.ok else "error"
     return ToolMessage(content, tool_call_id=result.call_id, name=result.name, status=status)
+
+
+def _file_block(file: File) -> dict[str, Any]:
+    if file.media_type == TEXT:  # most of LangChain's providers take no "text-plain" block
+        heading = f"The file {file.name!r}:\n" if file.name else ""
+        return {"type": "text", "text": heading + file.data.decode()}
+    # Audio goes as a file too: a tool's message that has an "audio" block is turned into text.
+    block: dict[str, Any] = {"type": "file", "base64": base64(file), "mime_type": file.media_type}
+    if file.media_type == PDF:
+        block["extras"] = {"filename": file.name or "file.pdf"}  # OpenAI needs a name
+    return block
