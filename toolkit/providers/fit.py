@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from toolkit.names import is_parameter_name, parameter_aliases
+from toolkit.providers.common_subset import is_simple
 from toolkit.providers.notes import ONE_OF, ORIGINAL_NAME, ROOT_RULES, add_note, note_rules, quote
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import as_object
@@ -24,12 +25,6 @@ DIALECTS = ("common", "gemini", "ollama")
 # Lookaround, named groups, backreferences and Unicode classes, which some provider's regex engine rejects.
 _ODD_PATTERN = re.compile(r"\(\?[=!<]|\\[1-9kpP]|\\u\{")
 _DROPPED = frozenset({*IDENTIFIERS, "$vocabulary", "definitions"})
-# A schema with one of these types, and no keywords but these, fits as it is.
-_SIMPLE_TYPES = ("string", "integer", "number", "boolean", "object", "null")
-_SIMPLE_KEYWORDS = frozenset({
-    *("type", "description", "title", "default", "examples", "enum", "format"),
-    *("minimum", "maximum", "minLength", "maxLength"),
-})  # fmt: skip
 # These refuse more once a schema within them takes more. Each goes with the keywords that depend on it.
 _NEED_EXACT_PARTS = {
     "not": ("not",),
@@ -106,7 +101,7 @@ class _Fitter:
     def fit(self, node: Any) -> Json:
         if not isinstance(node, dict):
             return as_object(node)
-        if _SIMPLE_KEYWORDS.issuperset(node) and node.get("type") in _SIMPLE_TYPES:
+        if is_simple(node):
             return node
         fitted = self.map(node, self.fit)
         self.fit_keywords(fitted)

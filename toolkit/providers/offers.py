@@ -6,8 +6,7 @@ from weakref import WeakKeyDictionary
 from pydantic_core import to_jsonable_python
 
 from toolkit.errors import Problem, ToolDefinitionError
-from toolkit.providers.definitions import keep_definitions_apart
-from toolkit.providers.fit import fit
+from toolkit.providers.common_subset import needs_no_fitting
 from toolkit.providers.notes import ABOUT_ARGUMENTS
 from toolkit.providers.wire import Json, Rules, Strict
 
@@ -34,6 +33,8 @@ def offers(tools: list["Tool"], format: str, rules: Rules, strict: Strict) -> li
     for tool, strict_schema in zip(tools, strict_schemas, strict=True):
         parameters = to_jsonable_python(strict_schema or _fitted(tool, rules.dialect))
         if "$defs" in parameters:
+            from toolkit.providers.definitions import keep_definitions_apart
+
             keep_definitions_apart(tool.name, parameters, definitions)
         description = tool.description
         if rules.dialect == "ollama" and "description" in parameters:  # its client would drop it there
@@ -51,7 +52,12 @@ def fitted_parameters(tool: "Tool") -> Json:
 def _fitted(tool: "Tool", dialect: str) -> Json:
     known = _cache.setdefault(tool.validator, {})
     if dialect not in known:
-        known[dialect] = fit(tool.validator.schema, dialect)
+        schema = tool.validator.schema
+        if dialect == "ollama" or not needs_no_fitting(schema):
+            from toolkit.providers.fit import fit  # most programs never need to load it
+
+            schema = fit(schema, dialect)
+        known[dialect] = schema
     fitted: Json = known[dialect]
     return fitted
 

@@ -24,7 +24,7 @@ def inline_refs(root: Schema, max_growth: int = MAX_GROWTH) -> Schema:
     otherwise grow by more than a factor of `max_growth`. A `$ref` that points nowhere is left as it is.
     The copy shares parts with the original, and within itself.
     """
-    return _Inliner(root).run(max_growth * len(repr(root)))
+    return _Inliner(root).run(max_growth)
 
 
 def recursive_refs(root: Schema) -> set[str]:
@@ -54,10 +54,10 @@ class _Inliner:
         self._names: dict[int, str] = {}  # of those that stay definitions
         self._copies: dict[int, Any] = {}
 
-    def run(self, max_size: int) -> Schema:
+    def run(self, max_growth: int) -> Schema:
         order, recursive = _depth_first([id(self._root)], self._survey)
         kept, size = self._plan(order, recursive)
-        if size > max_size:
+        if size > max_growth * len(repr(self._root)):
             uses = Counter(used for target in self._targets.values() for used, _ in target.uses)
             kept, _ = self._plan(order, recursive | {key for key, count in uses.items() if count > 1})
         self._name([key for key in reversed(order) if key in kept])
