@@ -1,7 +1,9 @@
 """`Tool.adapt` on tools from JSON Schema."""
 
 import json
+import random
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from uuid import UUID
 
 import jsonschema
@@ -177,3 +179,43 @@ def test_an_adapted_tool_is_adapted_again_and_goes_to_a_process_pool():
 def test_a_tool_from_text():
     tool = Tool.adapt(Tool.from_text("shout", "Shouts.", str.upper), parameters={"query": Param("words")})
     assert run(tool, {"words": "hi"}).value == "HI"
+
+
+def random_rules(rng, depth=2):
+    """A schema about the keys a, b, c and d, whose values are 1 or 2."""
+
+    def keys(most):
+        return rng.sample("abcd", rng.randint(1, most))
+
+    options = {
+        "properties": lambda: {key: rng.choice([{}, {"type": "integer"}, {"const": 1}]) for key in keys(3)},
+        "required": lambda: keys(1),
+        "dependentRequired": lambda: {rng.choice("abcd"): keys(1)},
+        "additionalProperties": lambda: rng.choice([True, {"const": 1}]),
+        "maxProperties": lambda: 3,
+    }
+    if depth:
+        for keyword in ("anyOf", "oneOf", "allOf"):
+            options[keyword] = lambda: [random_rules(rng, depth - 1) for _ in range(2)]
+        for keyword in ("not", "if", "then", "else"):
+            options[keyword] = lambda: random_rules(rng, depth - 1)
+        options["dependentSchemas"] = lambda: {rng.choice("abcd"): random_rules(rng, depth - 1)}
+    return {keyword: options[keyword]() for keyword in rng.sample(sorted(options), rng.randint(1, 3))}
+
+
+def test_a_call_runs_exactly_where_the_original_takes_it_with_the_provided_value():
+    rng = random.Random(0)
+    changes = {"a": Provide(lambda: 1), "c": Param("a"), "d": Param(choices=[1])}
+    for _ in range(150):
+        schema = random_rules(rng) | {"properties": {key: {} for key in "abcd"}}
+        try:
+            tool = adapted(schema, parameters=changes, hide=["b"])
+        except ToolDefinitionError as error:
+            assert "'b' in tool 'act' is required" in str(error)
+            continue
+        is_valid = jsonschema.Draft202012Validator(schema).is_valid
+        for c, d in product([{}, {"c": 1}, {"c": 2}], [{}, {"d": 1}, {"d": 2}]):
+            sent, whole = {"a": value for value in c.values()} | d, {"a": 1} | c | d
+            expected = whole if is_valid(whole) and d != {"d": 2} else None
+            assert run(tool, sent).value == expected, (schema, sent)
+        assert not run(tool, {"b": 1}).ok

@@ -165,7 +165,7 @@ class Namespace:
         self._globals = getattr(function, "__globals__", {})
 
     def resolve(self, hint: Any) -> Any:
-        return substitute(self._resolve(hint), self._variables)
+        return hint if type(hint) is type else substitute(self._resolve(hint), self._variables)
 
     def _resolve(self, hint: Any) -> Any:
         if isinstance(hint, type):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from inspect import Parameter
+from types import FunctionType, MethodType
 from typing import Any
 
 from toolkit.context import ToolContext
@@ -100,6 +101,9 @@ class DictInvoker(Invoker):
 
 def is_async(function: Any) -> bool:
     """Say whether a call returns at once, with the work still to be awaited."""
+    written = function.__func__ if type(function) is MethodType else function
+    if type(written) is FunctionType and not vars(written):  # the usual case, and much quicker
+        return bool(written.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 

@@ -24,8 +24,8 @@ class Provide:
             entered before the tool runs and left after it, as by `with`. An async tool's source may be async.
     """
 
-    def __init__(self, source: Callable[..., Any]) -> None:
-        self.source = source
+    def __init__(self, source: Callable[[ToolContext[Any]], Any] | Callable[[], Any]) -> None:
+        self.source: Callable[..., Any] = source
         self._fault = ""  # named when a tool is defined, together with its other problems
         self._context: Parameter | None = None  # the source's parameter that takes the context
         self._is_async = self._yields = False

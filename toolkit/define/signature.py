@@ -331,7 +331,7 @@ class _Reader:
 def _unusual_parts(hint: Any, default: Any) -> list[Any]:
     """List what may be a context, a `Provide` or a framework's marker. Most parameters have nothing."""
     parts = []
-    for part in (*outer_parts(hint), default):
+    for part in (hint, default) if type(hint) is type else (*outer_parts(hint), default):
         if (part if type(part) is type else type(part)) not in _ORDINARY:
             parts.append(part)
     return parts

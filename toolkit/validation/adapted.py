@@ -61,7 +61,8 @@ class AdaptedValidator(ArgumentValidator):
     @cached_property
     def _edited(self) -> JsonSchemaValidator:
         """Compiled at the first call, since a tool that is adapted for one request seldom gets one."""
-        return self.original.make_another(self.schema)
+        # A remote tool's schema is not copied, since it may share large parts with the rest of its API.
+        return self.original.make_another((lambda: self.schema) if self.original.is_remote else self.schema)
 
 
 class CheckingInvoker(Invoker):

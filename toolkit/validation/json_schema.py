@@ -77,7 +77,7 @@ class JsonSchemaValidator(ArgumentValidator):
         return any("default" in part for _, part in self.resolver.parts)
 
     @property
-    def make_another(self) -> Callable[[Schema], "JsonSchemaValidator"]:
+    def make_another(self) -> Callable[[object], "JsonSchemaValidator"]:
         """Makes a validator of another schema, with the same settings."""
         return partial(JsonSchemaValidator, is_remote=self.is_remote, null_clears=self.null_clears)
 
