@@ -191,7 +191,7 @@ def random_rules(rng, depth=2):
         "properties": lambda: {key: rng.choice([{}, {"type": "integer"}, {"const": 1}]) for key in keys(3)},
         "required": lambda: keys(1),
         "dependentRequired": lambda: {rng.choice("abcd"): keys(1)},
-        "additionalProperties": lambda: rng.choice([True, {"const": 1}]),
+        "additionalProperties": lambda: rng.choice([True, False, {"const": 1}]),
         "maxProperties": lambda: 3,
     }
     if depth:
@@ -207,7 +207,8 @@ def test_a_call_runs_exactly_where_the_original_takes_it_with_the_provided_value
     rng = random.Random(0)
     changes = {"a": Provide(lambda: 1), "c": Param("a"), "d": Param(choices=[1])}
     for _ in range(150):
-        schema = random_rules(rng) | {"properties": {key: {} for key in "abcd"}}
+        listed = {"properties": {key: {} for key in "abcd"}}
+        schema = random_rules(rng) | rng.choice([listed, {"allOf": [listed]}])
         try:
             tool = adapted(schema, parameters=changes, hide=["b"])
         except ToolDefinitionError as error:
@@ -215,7 +216,7 @@ def test_a_call_runs_exactly_where_the_original_takes_it_with_the_provided_value
             continue
         is_valid = jsonschema.Draft202012Validator(schema).is_valid
         for c, d in product([{}, {"c": 1}, {"c": 2}], [{}, {"d": 1}, {"d": 2}]):
-            sent, whole = {"a": value for value in c.values()} | d, {"a": 1} | c | d
+            sent, whole = ({"a": c["c"]} if c else {}) | d, {"a": 1} | c | d
             expected = whole if is_valid(whole) and d != {"d": 2} else None
             assert run(tool, sent).value == expected, (schema, sent)
         assert not run(tool, {"b": 1}).ok

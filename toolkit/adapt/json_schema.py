@@ -12,7 +12,7 @@ from toolkit.schema.choices import Choices
 from toolkit.schema.edit import edit_properties, without_unused_definitions
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema, any_of
-from toolkit.schema.walk import subschemas
+from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, subschemas
 from toolkit.validation.adapted import AdaptedValidator, CheckingInvoker
 from toolkit.validation.json_schema import JsonSchemaValidator
 from toolkit.validation.validator import ArgumentValidator
@@ -120,12 +120,8 @@ class _SchemaEdit:
                 properties[key] = self._narrowed(schema, key, self._choices[old])
             if old in self._now_required and key not in schema.get("required", ()):
                 schema["required"] = [*schema.get("required", ()), key]
-            if self._is_closed:
-                properties.setdefault(
-                    key, {}
-                )  # `additionalProperties` sees only the names that are beside it
         if self._is_closed:
-            schema["additionalProperties"] = False
+            _close(schema, [key for key in self.rename.values() if key is not None])
         return without_unused_definitions(schema)
 
     def _narrowed(self, root: Schema, key: str, choices: Choices) -> Schema | None:
@@ -146,6 +142,17 @@ class _SchemaEdit:
         if key in self._now_required:
             edited.pop("default", None)
         return edited
+
+
+def _close(root: Schema, keys: list[str]) -> None:
+    """Make a schema refuse every key but these."""
+    if not root.keys().isdisjoint(FOR_ITSELF):
+        parts = RefResolver(root).possible_for(root)
+        if lists_every_key(parts) and set(names_in(parts)) == set(keys):
+            return  # the validator refuses unlisted keys, and a union keeps its form
+    for key in keys:
+        root["properties"].setdefault(key, {})  # `additionalProperties` sees only the names beside it
+    root["additionalProperties"] = False
 
 
 def _declarations(key: str, parts: list[Schema]) -> list[Any]:

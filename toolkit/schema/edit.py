@@ -17,8 +17,8 @@ from toolkit.schema.walk import (
     under,
 )
 
-_ABOUT_ALL_KEYS = ("propertyNames", "minProperties", "maxProperties", "discriminator", "default", "examples")
-_CONDITIONAL = ("if", "then", "else")
+_ABOUT_OTHER_KEYS = (*FOR_OTHER_KEYS, "propertyNames", "minProperties", "maxProperties")
+_NAMING_KEYS = ("discriminator", "default", "examples")  # notes that would show the old names
 _SECTIONS = tuple(f"#/{section}/" for section in DEFINITIONS)
 
 
@@ -36,9 +36,9 @@ def edit_properties(
         resolver: Holds the schema.
         rename: Each property's new name, or None to remove it.
         change: Gives a property's new schema from its old one.
-        given: The removed properties that are filled in later, and so are no longer required. A condition
-            that depends on one is dropped, so the whole value must still be checked against the original.
-        close: Whether to drop the keywords that allow unlisted keys, or speak of all the keys.
+        given: The removed properties that are filled in later, and so are no longer required.
+        close: Whether to drop the keywords that allow unlisted keys, or speak of all the keys. A condition
+            that can no longer be decided is dropped too, so check a value against the original as well.
     """
     resolver = _with_stable_refs(resolver)
 
@@ -48,21 +48,30 @@ def edit_properties(
     def is_absent(name: str) -> bool:
         return rename.get(name, name) is None and name not in given
 
-    def depends_on_given(parts: Iterable[Schema]) -> bool:
-        return any(
-            any(name in given for name in names_in([part])) or depends_on_given(resolver.beside(part))
-            for part in parts
-        )
+    def changes_meaning(parts: Iterable[Schema]) -> bool:
+        """Say whether a value may fit one of these schemas after the edit, and not before."""
+        for part in parts:
+            needed = [name for names in part.get("dependentRequired", {}).values() for name in names]
+            if any(name in given for name in names_in([part])) or any(map(is_absent, needed)):
+                return True
+            if any(name in given for name in part.get("dependentSchemas", ())):
+                return True
+            if not part.keys().isdisjoint(_ABOUT_OTHER_KEYS) or changes_meaning(resolver.beside(part)):
+                return True
+        return False
 
-    def without_unknown_conditions(part: Schema) -> Schema:
-        part = dict(part)
-        if depends_on_given(under(part, ["not"])):
-            del part["not"]
-        if depends_on_given(under(part, ["if"])):
-            part = {keyword: value for keyword, value in part.items() if keyword not in _CONDITIONAL}
-        if depends_on_given(under(part, ["oneOf"])):  # the branches may differ only in what is given
-            part.setdefault("anyOf", part.pop("oneOf"))
-        return part
+    def loosen(part: Schema) -> Schema:
+        dropped = [*_ABOUT_OTHER_KEYS, *_NAMING_KEYS]
+        if part.get("additionalProperties") is False and "patternProperties" not in part:
+            dropped.remove("additionalProperties")
+        if changes_meaning(under(part, ["not"])):
+            dropped.append("not")
+        if changes_meaning(under(part, ["if"])):
+            dropped += ["if", "then", "else"]
+        loose = {keyword: value for keyword, value in part.items() if keyword not in dropped}
+        if changes_meaning(under(part, ["oneOf"])):  # a value may now fit two branches
+            loose.setdefault("anyOf", loose.pop("oneOf"))
+        return loose
 
     def by_new_name(members: dict[str, Any], edit: Callable[[str, Any], Any]) -> dict[str, Any]:
         kept = [name for name in members if rename.get(name, name) is not None]
@@ -77,7 +86,7 @@ def edit_properties(
         if any(map(is_absent, part.get("required", ()))):
             return False
         edited: Schema = {}
-        for keyword, value in (without_unknown_conditions(part) if given else part).items():
+        for keyword, value in (loosen(part) if close else part).items():
             if keyword == "properties":
                 edited[keyword] = by_new_name(value, edit_member)
             elif keyword == "required":
@@ -90,7 +99,7 @@ def edit_properties(
                 edited[keyword] = [each for each in edit_part(value) if each is not False] or [False]
             elif keyword in FOR_ITSELF:
                 edited[keyword] = edit_part(value)
-            elif not close or value is False or keyword not in (*FOR_OTHER_KEYS, *_ABOUT_ALL_KEYS):
+            else:
                 edited[keyword] = value
         if "$ref" in edited and (target := resolver.target(part)) is not None:
             del edited["$ref"]  # others may refer to the target, so it is copied in
