@@ -32,7 +32,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.function import FunctionModel
 
 from tests.tools import documented, executor_of
-from toolkit import Approve, Deny, InvalidArguments, ToolExecutor, ToolRegistry
+from toolkit import Approve, Deny, InvalidArguments, ToolExecutor, ToolRegistry, handlers
 from toolkit.integrations.langchain import to_langchain
 from toolkit.integrations.openai_agents import to_openai_agents
 from toolkit.integrations.pydantic_ai import to_pydantic_ai
@@ -393,10 +393,37 @@ def test_a_yes_to_one_bridge_is_none_to_another():
     assert graph.start(ours, [pay(5), ("wire", {"amount": 5000})]).pending == ["c0"]
     assert graph.resume(ours, True).pending == ["c1"]
     assert theirs.ran == []
+    assert graph.resume(ours, True).heard == {"c0": "paid 5", "c1": "paid 5000"}
+    assert (ours.ran, theirs.ran) == ([5], [5000])
+
+
+def test_an_approved_call_that_lost_its_result_does_not_run_again(graph):
+    ran = []
+
+    def wire():
+        ran.append("sent")
+        raise ConnectionError
+
+    executor = executor_of(wire, tool={"requires_approval": True}, on_error=handlers.rethrow)
+    graph.start(executor, [("wire", {})])
+    with pytest.raises(ConnectionError):
+        graph.resume(executor, True)
+    assert "may have taken effect" in graph.run(executor, None).heard["c0"]
+    assert ran == ["sent"]
+
+
+def test_an_approved_tool_may_interrupt(graph):
+    def ask():
+        return f"said {interrupt('Which colour?')}"
+
+    executor = executor_of(ask, tool={"requires_approval": True})
+    graph.start(executor, [("ask", {})])
+    graph.resume(executor, True)
+    assert graph.resume(executor, "red").heard == {"c0": "said red"}
 
 
 @pytest.mark.parametrize("calls", [[pay(5), ("ask", {})], [("ask", {}), pay(5)]])
-@pytest.mark.parametrize("layout", ["agent", "subgraph"])
+@pytest.mark.parametrize("layout", ["agent", "subgraph", "ToolNode", "loop"])
 def test_a_tools_own_interrupt_passes_and_gets_its_own_answer(layout, calls):
     def ask():
         return f"said {interrupt('Which colour?')}"

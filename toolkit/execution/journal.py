@@ -135,7 +135,7 @@ class Entry:
         data = {} if self.held in (_STARTED, _ENDED) else json.loads(self.held)
         if "state" in data:
             waiting = [ToolCall(*each) for each in data["waiting"]]
-            self._call.pause = Pause(waiting, list(map(_result_from_json, data["ran"])), data["state"])
+            self._call.pause = Pause(waiting, list(map(result_from_json, data["ran"])), data["state"])
         else:
             self._call.result = self._replay(self.held)
 
@@ -165,7 +165,7 @@ class Entry:
 
     def record(self, result: ToolResult | None) -> None:
         """Keep the result or, for None, that the call has ended. A store that fails is tried again."""
-        value = _ENDED if result is None else json.dumps(_result_to_json(result)).encode()
+        value = _ENDED if result is None else json.dumps(result_to_json(result)).encode()
 
         def write() -> None:
             with self._journal.store.transaction() as records:
@@ -185,11 +185,11 @@ class Entry:
             waiting = [[each.name, each.arguments, each.id] for each in call.pause.waiting]
             data = {
                 "waiting": waiting,
-                "ran": [*map(_result_to_json, call.pause.ran)],
+                "ran": [*map(result_to_json, call.pause.ran)],
                 "state": call.pause.state,
             }
         elif call.result and call.runs and not self._journal.is_stored:
-            data = _result_to_json(call.result)
+            data = result_to_json(call.result)
         else:
             return
         records.swap(self._name, _STARTED, json.dumps(data).encode(), self._journal.expires)
@@ -212,7 +212,7 @@ class Entry:
         call = self._call
         data = {} if value in (_STARTED, _ENDED) else json.loads(value)
         if "content" in data:
-            return _result_from_json(data | {"call_id": call.id, "name": call.name}, call.echo)
+            return result_from_json(data | {"call_id": call.id, "name": call.name}, call.echo)
         state = "has ended, but its result was not kept" if value == _ENDED else "may still be running"
         error = OutcomeUnknown(
             f"An earlier request started this call, which {state}. It was not run again. "
@@ -241,7 +241,7 @@ def _fingerprint(call: CallState) -> list[str]:
     return [call.tool_name, ""]
 
 
-def _result_to_json(result: ToolResult) -> dict[str, Any]:
+def result_to_json(result: ToolResult) -> dict[str, Any]:
     return {
         "call_id": result.call_id,
         "name": result.name,
@@ -255,7 +255,7 @@ def _result_to_json(result: ToolResult) -> dict[str, Any]:
     }
 
 
-def _result_from_json(data: dict[str, Any], echo: Mapping[str, Any] | None = None) -> ToolResult:
+def result_from_json(data: dict[str, Any], echo: Mapping[str, Any] | None = None) -> ToolResult:
     content = data["content"]
     result = ToolResult(
         data["call_id"],

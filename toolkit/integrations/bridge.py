@@ -45,6 +45,7 @@ class Bridge:
                 raise error
             return executor.on_error(error)
 
+        self.is_control_flow = is_control_flow
         self.registry = executor.registry
         self.pauses = executor.approve is None  # whether approvals go through the framework
         approve = (lambda ctx: _NOBODY_ASKED) if self.pauses else executor.approve
@@ -100,6 +101,10 @@ class Bridge:
             return await self._execute(call, origin, backend)
 
         return await turn.hold(wait_and_execute)
+
+    def skip(self, call: ToolCall, origin: Origin) -> None:
+        """Say that a call will not come, so that those after it do not wait for it."""
+        self._arrival_of(call, origin).end()
 
     async def _execute(self, call: ToolCall, origin: Origin, backend: Backend) -> ToolResult:
         """An answer goes in under a token of its own. So it holds for no other call, as in a script."""

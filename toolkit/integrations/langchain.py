@@ -61,12 +61,10 @@ class _BridgedTool(BaseTool):
         call = _current_call.get()
         settings = (config or {}).get("configurable", {})
         if runtime := _graph_runtime():
-            from toolkit.integrations.langgraph import origin_in_graph
+            from toolkit.integrations.langgraph import call_in_graph
 
-            origin = await origin_in_graph(self.bridge, call, runtime, settings, backend)
-        else:
-            origin = Origin(settings.get("context"), batch="")
-        return _output(await self.bridge.call(call, origin, backend))
+            return _output(await call_in_graph(self.bridge, call, runtime, settings, backend))
+        return _output(await self.bridge.call(call, Origin(settings.get("context"), batch=""), backend))
 
     @contextmanager
     def _calling(self, tool_input: str | dict[str, Any], call_id: str | None) -> Iterator[dict[str, Any]]:

@@ -10,24 +10,29 @@ No public API reaches a step's state, checkpoint or answer from a tool. Hence th
 import json
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any, NamedTuple, TypedDict
+from uuid import UUID, uuid4
 from weakref import WeakKeyDictionary
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
-from langgraph.runtime import Runtime
+from langgraph.runtime import ExecutionInfo, Runtime
 from langgraph.types import Interrupt
 
 from toolkit.execution.approvals import answer_from_json, answer_to_json
 from toolkit.execution.backends import Backend
 from toolkit.execution.concurrency import Work
+from toolkit.execution.journal import result_from_json, result_to_json
 from toolkit.integrations.bridge import Bridge, Origin
-from toolkit.messages import Answer, Approve, Deny, ToolCall
+from toolkit.messages import Answer, Approve, Deny, ToolCall, ToolResult
 
 Shown = dict[str, Any]  # a pending call in the interrupt: its id, name and arguments
+
+_UNKNOWN = "Error: This call was started before, and its result is lost. It may have taken effect."
 
 # The channels of a checkpoint's writes that are no task's output.
 _INTERRUPT = "__interrupt__"
@@ -35,10 +40,18 @@ _RESUME = "__resume__"
 _NO_OUTPUT = (_INTERRUPT, _RESUME, "__error__", "__error_source_node__")
 
 
+class _Answered(TypedDict):
+    """An answer as it is saved."""
+
+    call: Shown
+    answer: Any  # as JSON
+    run_id: str  # under which the one run that it allows is saved
+
+
 class _Decision(NamedTuple):
     """What holds for all the calls of a reply."""
 
-    answers: dict[str | None, Answer]  # by call id
+    answered: dict[str | None, _Answered]  # by call id
     interrupt: Interrupt | None = None  # while a call lacks its answer
     asker: str = ""  # the id of the task that raises it
 
@@ -47,132 +60,151 @@ class _Decision(NamedTuple):
 _decisions: WeakKeyDictionary[object, dict[tuple[str, int], Work]] = WeakKeyDictionary()
 
 
-async def origin_in_graph(
+async def call_in_graph(
     bridge: Bridge, call: ToolCall, runtime: Runtime[Any], settings: dict[str, Any], backend: Backend
-) -> Origin:
-    """Say where a call comes from. Raise the interrupt if any call of its reply waits for an answer."""
+) -> ToolResult:
+    """Execute a call, or raise the interrupt if any call of its reply waits for an answer."""
     context = settings.get("context") if runtime.context is None else runtime.context
     info = runtime.execution_info
-    if info is None:
-        return Origin(context, batch="")
     calls = _open_calls(settings)
     ids = [each.id for each in calls]
-    if call.id not in ids:
-        return Origin(context, info.checkpoint_id)
+    if info is None or call.id not in ids:
+        return await bridge.call(call, Origin(context, info.checkpoint_id if info else ""), backend)
     position = ids.index(call.id)
     origin = Origin(context, info.checkpoint_id, calls[:position])
-    if not bridge.pauses:
-        return origin
 
-    decision = await _Pause(bridge, calls, context, runtime, settings, backend).decide_once()
+    checkpoint = _Checkpoint(info, settings, backend)
+    decide = partial(_decide, bridge, calls, context, checkpoint)
+    works = _decisions.setdefault(runtime.stream_writer, {})
+    decision = await _once(decide, works, (info.checkpoint_id, id(bridge)), backend)
     if decision.interrupt:
         # With no interrupt of its own, a task still stops, and runs again on a resume.
         raise GraphInterrupt((decision.interrupt,) if decision.asker == info.task_id else ())
-    answer = decision.answers.get(call.id)
-    if answer and call != calls[position]:  # the graph has changed the call, and the yes was for another
-        return origin
-    return origin._replace(answer=answer)
+
+    if answered := decision.answered.get(call.id):
+        answer = answer_from_json(answered["answer"])
+        if not answer:
+            origin = origin._replace(answer=answer)
+        elif call == calls[position]:  # or else the graph has changed it, and the yes was for another call
+            return await _run_approved(bridge, call, origin._replace(answer=answer), answered, checkpoint)
+    return await bridge.call(call, origin, backend)
 
 
 def _open_calls(settings: dict[str, Any]) -> list[ToolCall]:
     """Return the calls of the model's last reply that have no result yet."""
     answered = set()
-    try:
+    with suppress(LookupError, ValueError, TypeError):  # the graph keeps the reply under another key
         for message in reversed(settings["__pregel_read"]("messages")):
             if isinstance(message, ToolMessage):
                 answered.add(message.tool_call_id)
             elif isinstance(message, AIMessage):
                 calls = [ToolCall(it["name"], it["args"], it["id"]) for it in message.tool_calls]
                 return [call for call in calls if call.id not in answered]
-    except (LookupError, ValueError, TypeError):  # the graph keeps the reply under another key
-        pass
     return []
 
 
-class _Pause:
-    """The approvals of one reply."""
+async def _once(
+    decide: Callable[[], Awaitable[_Decision]], works: dict[Any, Work], key: object, backend: Backend
+) -> _Decision:
+    """The first call to come decides, and the others wait for it. If it fails, the next one tries."""
+    own = Work()
+    while (work := works.setdefault(key, own)) is not own:
+        await backend.wait(work)
+        if isinstance(work.value, _Decision):
+            return work.value
+    try:
+        decision = await decide()
+    except BaseException:
+        del works[key]
+        own.end()
+        raise
+    own.end(decision)
+    return decision
 
-    def __init__(
-        self,
-        bridge: Bridge,
-        calls: list[ToolCall],
-        context: object,
-        runtime: Runtime[Any],
-        settings: dict[str, Any],
-        backend: Backend,
-    ) -> None:
-        assert runtime.execution_info
-        self._bridge = bridge
-        self._calls = calls
-        self._context = context
-        self._run = runtime.stream_writer
-        self._info = runtime.execution_info
-        self._settings = settings
-        self._backend = backend
 
-    async def decide_once(self) -> _Decision:
-        """The first call to come decides, and the others wait for it. If it fails, the next one tries."""
-        works = _decisions.setdefault(self._run, {})
-        key, own = (self._info.checkpoint_id, id(self._bridge)), Work()
-        while (work := works.setdefault(key, own)) is not own:
-            await self._backend.wait(work)
-            if work.value:
-                return work.value  # type: ignore[no-any-return]
-        decision = None
-        try:
-            decision = await self._decide()
-            return decision
-        finally:
-            if decision is None:
-                del works[key]
-            own.end(decision)
+async def _decide(
+    bridge: Bridge, reply: list[ToolCall], context: object, checkpoint: "_Checkpoint"
+) -> _Decision:
+    # An answer names its call by the id, so a call that shares one cannot be asked about.
+    counts = Counter(call.id for call in reply)
+    ours = [call for call in reply if call.name in bridge.registry and call.id and counts[call.id] == 1]
+    calls = [call for call in ours if bridge.may_pause(call)]
+    if not calls:
+        return _Decision({})
+    question = sha256(repr((checkpoint.info.checkpoint_id, calls)).encode()).hexdigest()[:32]
 
-    async def _decide(self) -> _Decision:
-        # An answer names its call by the id, so a call that shares one cannot be asked about.
-        counts = Counter(call.id for call in self._calls)
-        calls = [call for call in self._calls if call.id and counts[call.id] == 1]
-        calls = [
-            call for call in calls if call.name in self._bridge.registry and self._bridge.may_pause(call)
-        ]
-        if not calls:
-            return _Decision({})
-        question = sha256(repr((self._info.checkpoint_id, calls)).encode()).hexdigest()[:32]
-        answered = await self._answered(question, calls)
-        pending = await self._bridge.pending(calls, self._context, self._backend)
-        shown = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in pending]
-        # The whole call is compared, since a default may have changed during the pause.
-        answered_calls = [each["call"] for each in answered]
-        if unanswered := [each for each in shown if each not in answered_calls]:
-            return _Decision({}, Interrupt(unanswered, question), self._info.task_id)
-        return _Decision({each["call"]["id"]: answer_from_json(each["answer"]) for each in answered})
-
-    async def _answered(self, question: str, calls: list[ToolCall]) -> list[dict[str, Any]]:
-        """Return the answers so far, each beside the call that was shown.
-
-        They are kept with the checkpoint, since a tool's own interrupt or a crash makes the step run again.
-        """
-        record_id = str(UUID(question))  # in place of a task's id
-        checkpoint = await self._checkpointer("get_tuple")
-        writes = (checkpoint.pending_writes or []) if checkpoint else []
-        records = [json.loads(value[0]) for task_id, _, value in writes if task_id == record_id]
-        answered: list[dict[str, Any]] = records[0] if records else []
-
-        shown, resume = self._take_resume(question, writes)
-        if resume is None:
-            return answered
+    # Answers are saved, since another interrupt or a crash makes the step run again.
+    await checkpoint.read()
+    answered: dict[str | None, _Answered] = checkpoint.saved(question) or {}
+    shown, resume = checkpoint.take_resume(question)
+    if resume is not None:
         answers = _read_answers(resume, [call["id"] for call in shown])
         for call in calls:
-            self._check_edit(call, answers.get(call.id))
-        answered += [{"call": call, "answer": answer_to_json(answers[call["id"]])} for call in shown]
-        await self._checkpointer("put_writes", [(_RESUME, [json.dumps(answered)])], record_id)
-        return answered
+            _check_edit(bridge, call, answers.get(call.id))
+        for each in shown:
+            answer, earlier = answer_to_json(answers[each["id"]]), answered.get(each["id"])
+            # A retry of the step brings the same answer again, and that allows no second run.
+            if not earlier or (earlier["call"], earlier["answer"]) != (each, answer):
+                answered[each["id"]] = {"call": each, "answer": answer, "run_id": uuid4().hex}
+        await checkpoint.save(question, answered)
 
-    def _take_resume(self, question: str, writes: list[Any]) -> tuple[list[Shown], object]:
-        """Return what the interrupt showed, and the value of `Command(resume=)` if it answers that."""
-        finished = {task_id for task_id, channel, _ in writes if channel not in _NO_OUTPUT}
-        interrupts = [
-            (task, each) for task, channel, value in writes if channel == _INTERRUPT for each in value
-        ]
+    pending = await bridge.pending(calls, context, checkpoint.backend)
+    shown = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in pending]
+    # The whole call is compared, since a default may have changed during the pause.
+    answered_calls = [each["call"] for each in answered.values()]
+    if unanswered := [each for each in shown if each not in answered_calls]:
+        return _Decision({}, Interrupt(unanswered, question), checkpoint.info.task_id)
+    return _Decision(answered)
+
+
+async def _run_approved(
+    bridge: Bridge, call: ToolCall, origin: Origin, answered: _Answered, checkpoint: "_Checkpoint"
+) -> ToolResult:
+    """One yes is one run, however often LangGraph repeats the node."""
+    run_id, tool = answered["run_id"], bridge.tool_of(call)
+    if tool is None or tool.is_safe_to_repeat:
+        return await bridge.call(call, origin, checkpoint.backend)
+    await checkpoint.read()
+    if earlier := checkpoint.saved(run_id):
+        bridge.skip(call, origin)
+        return result_from_json(earlier)
+    await checkpoint.save(run_id, result_to_json(ToolResult(call.id, call.name, _UNKNOWN, ok=False)))
+    try:
+        result = await bridge.call(call, origin, checkpoint.backend)
+    except Exception as error:
+        if bridge.is_control_flow(error):  # such as the tool's own interrupt, which needs a second run
+            await checkpoint.save(run_id, None)
+        raise
+    await checkpoint.save(run_id, result_to_json(result))
+    return result
+
+
+class _Checkpoint:
+    """The writes that LangGraph keeps for the step that is running."""
+
+    def __init__(self, info: ExecutionInfo, settings: dict[str, Any], backend: Backend) -> None:
+        self.info = info
+        self.backend = backend
+        self._settings = settings
+        self._writes: list[tuple[str, str, Any]] = []  # a task's id, a channel and a value
+
+    async def read(self) -> None:
+        saved = await self._call("get_tuple")
+        self._writes = (saved.pending_writes or []) if saved else []
+
+    def saved(self, key: str) -> Any:
+        values = (value for task, _, value in self._writes if task == str(UUID(key)))
+        return json.loads(next(values, ["null"])[0])
+
+    async def save(self, key: str, value: object) -> None:
+        """Save JSON as the resume value of a task that does not exist, which LangGraph leaves alone."""
+        await self._call("put_writes", [(_RESUME, [json.dumps(value)])], str(UUID(key)))
+
+    def take_resume(self, question: str) -> tuple[list[Shown], object]:
+        """Return what an interrupt showed, and the value of `Command(resume=)` if it answers that one."""
+        finished = {task for task, channel, _ in self._writes if channel not in _NO_OUTPUT}
+        raised = [(task, value) for task, channel, value in self._writes if channel == _INTERRUPT]
+        interrupts = [(task, each) for task, value in raised for each in value]
         shown = next((each.value for _, each in interrupts if each.id == question), None)
         if shown is None:
             return [], None
@@ -180,31 +212,35 @@ class _Pause:
             return shown, by_interrupt_id.get(question)
         if any(each.id != question and task not in finished for task, each in interrupts):
             return [], None
-        take = self._settings["__pregel_scratchpad"].get_null_resume
-        resume = take(False)  # it can still be read where another thread has taken it
-        take(True)
+        get_resume = self._settings["__pregel_scratchpad"].get_null_resume
+        resume = get_resume(consume=False)  # this works even where another thread has consumed it
+        get_resume(consume=True)
         return shown, resume
 
-    def _check_edit(self, call: ToolCall, answer: Answer | None) -> None:
-        """Raise `InvalidArguments` before anything runs or is kept, so that it can be answered again."""
-        if isinstance(answer, Approve) and answer.arguments is not None:
-            state = self._bridge.prepare(call)
-            if state.tool:
-                state.validate(state.tool, answer.arguments)
-
-    async def _checkpointer(self, method: str, *arguments: object) -> Any:
-        """Call a method of the graph's checkpointer, or its async twin, on this step's checkpoint."""
+    async def _call(self, method: str, *arguments: object) -> Any:
+        """Call a method of the graph's checkpointer, or its async twin."""
         checkpointer = self._settings.get("__pregel_checkpointer")
         if not checkpointer:
             return None
         place = {
-            "thread_id": self._info.thread_id,
-            "checkpoint_ns": self._info.checkpoint_ns.rpartition("|")[0],  # the graph's, without the task
-            "checkpoint_id": self._info.checkpoint_id,
+            "thread_id": self.info.thread_id,
+            "checkpoint_ns": self.info.checkpoint_ns.rpartition("|")[0],  # the graph's, without the task
+            "checkpoint_id": self.info.checkpoint_id,
         }
-        if self._backend.is_async:
+        if self.backend.is_async:
             return await getattr(checkpointer, f"a{method}")({"configurable": place}, *arguments)
         return getattr(checkpointer, method)({"configurable": place}, *arguments)
+
+
+# Answers
+
+
+def _check_edit(bridge: Bridge, call: ToolCall, answer: Answer | None) -> None:
+    """Raise `InvalidArguments` before anything runs or is saved, so that it can be answered again."""
+    if isinstance(answer, Approve) and answer.arguments is not None:
+        state = bridge.prepare(call)
+        if state.tool:
+            state.validate(state.tool, answer.arguments)
 
 
 def _read_answers(resume: object, ids: list[str]) -> dict[str | None, Answer]:
