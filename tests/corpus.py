@@ -4,6 +4,7 @@ Benchmark processes import this module, so it loads neither pytest nor toolkit u
 """
 
 import builtins
+import gzip
 import json
 import keyword
 import os
@@ -58,6 +59,21 @@ def described_registry(descriptions):
     for name, text in descriptions.items():
         registry.register(define_tool("blank", {"description": text, "parameters": {}}), name=name)
     return registry
+
+
+def load_api(name):
+    """One of the real API documents, parsed. Skips the test without it."""
+    path = next((corpus_path() / "openapi").glob(f"{name}.*.gz"), None)
+    if not path:
+        import pytest
+
+        pytest.skip(f"No API documents in {corpus_path()}; set TOOLKIT_CORPUS.")
+    data = gzip.decompress(path.read_bytes())
+    if ".json" in path.suffixes:
+        return json.loads(data)
+    import yaml
+
+    return yaml.load(data, yaml.CSafeLoader)
 
 
 def is_python_name(name):

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from secrets import token_hex
 from typing import Any, NamedTuple
@@ -273,49 +274,45 @@ def _read_media(document: Document, name: str, fields: Fields) -> Media | None:
 
 
 class Body:
-    """A Request Body Object. Of several media types, each value goes in the one that fits it."""
+    """A Request Body Object. Of several media types, each value goes in the one that fits it.
 
-    def __init__(self, document: Document, fields: Fields, method: str) -> None:
+    Attributes:
+        media: The best media type.
+        schemas: Its schema, and then that of each other one which takes another type of value.
+    """
+
+    def __init__(self, document: Document, converter: SchemaConverter, fields: Fields, method: str) -> None:
         self.is_required = fields.get("required") is True
         self.media, *others = read_content(document, get(fields, "content", {}))
+        self.schemas = [self.media.schema(converter)]
         self._for_files: MultipartMedia | None = None
         self._by_type: dict[str, Media] = {}
-        self._extra: list[Media] = []  # those that take values which the best one does not
         for other in others:
-            if isinstance(other, MultipartMedia) and other.files and other.node is not None:
-                self._for_files = (
-                    other if _is_same(document, other.node, self.media.node) else self._for_files
-                )
-            elif essence(other.name) == JSON_PATCH and method == "PATCH" and self._takes("array"):
-                self._by_type["array"] = other
-            elif not isinstance(other, BinaryMedia) and self._is_extra(other):
-                self._extra.append(other)
-                self._by_type |= dict.fromkeys(other.types, other)
+            with suppress(ValueError):  # a broken one costs nothing while the best one works
+                self._add(other, converter, method)
+
+    def _add(self, other: Media, converter: SchemaConverter, method: str) -> None:
+        if isinstance(other, MultipartMedia) and other.files:
+            if converter.convert(other.node) == self.schemas[0]:
+                self._for_files = other
+                self.schemas[0] = other.with_uploads(self.schemas[0])
+        elif essence(other.name) == JSON_PATCH and method == "PATCH" and self._takes("array"):
+            self._by_type["array"] = other
+        elif self._takes_other_values(other):
+            self.schemas.append(other.schema(converter))
+            self._by_type |= dict.fromkeys(other.types, other)
 
     def _takes(self, kind: str) -> bool:
         return not self.media.types or kind in self.media.types
 
-    def _is_extra(self, other: Media) -> bool:
-        if isinstance(other, TextMedia) and other.types != {"string"}:
+    def _takes_other_values(self, other: Media) -> bool:
+        if isinstance(other, BinaryMedia) or (isinstance(other, TextMedia) and other.types != {"string"}):
             return False
-        return bool(other.types) and not any(
-            self._takes(kind) or kind in self._by_type for kind in other.types
-        )
-
-    def schemas(self, converter: SchemaConverter) -> list[Schema]:
-        """Give the schema of the best media type, and of each that takes another type of value."""
-        best = self.media.schema(converter)
-        best = self._for_files.with_uploads(best) if self._for_files else best
-        return [best, *(each.schema(converter) for each in self._extra)]
+        if isinstance(self.media, TextMedia):  # whatever its schema says, it takes the strings
+            return False
+        return bool(other.types) and not any(self._takes(it) or it in self._by_type for it in other.types)
 
     def encode(self, value: Any) -> Payload:
         if self._for_files and isinstance(value, dict) and not self._for_files.files.keys().isdisjoint(value):
             return self._for_files.encode(value)
         return self._by_type.get(type_of(value), self.media).encode(value)
-
-
-def _is_same(document: Document, one: Any, other: Any) -> bool:
-    """Say whether two media types have one schema, without comparing what may be huge."""
-    return one is other or (
-        isinstance(one, dict) and isinstance(other, dict) and one.get("$ref", 0) == other.get("$ref")
-    )

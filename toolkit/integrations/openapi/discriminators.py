@@ -14,7 +14,7 @@ from toolkit.schema.walk import UNIONS, under
 class Variant(NamedTuple):
     node: Any  # as the document has it
     tag_rules: Schema  # to hold as well as the node's own
-    is_subtype: bool = False  # its own subtypes are variants too, so its discriminator adds nothing
+    is_base: bool = False  # it stands for its own rules alone, since its subtypes are variants too
 
 
 class Discriminator:
@@ -68,6 +68,12 @@ class Discriminator:
             rules["required"] = [self.property]
         return rules
 
+    def also_tags_subtypes_of(self, subtype: Schema) -> bool:
+        """It does not where the subtype tells its own subtypes apart by another property."""
+        if "discriminator" not in subtype:
+            return True
+        return Discriminator(self._document, subtype).property == self.property
+
     def tags(self, reference: Schema, target: Schema) -> list[str]:
         own = target.get("x-discriminator-value") or target.get("x-ms-discriminator-value")
         name = unquote(reference["$ref"].rpartition("/")[2]).replace("~1", "/").replace("~0", "~")
@@ -86,18 +92,18 @@ class Families:
         if keyword := union_keyword(node):
             return [Variant(branch, discriminator.tag_rules(branch) or {}) for branch in node[keyword]]
 
-        def has_same_tag(schema: Schema) -> bool:
-            if "discriminator" not in schema:
-                return True
-            return Discriminator(self._document, schema).property == discriminator.property
-
         variants, taken = [], []
-        for subtype in reachable(node, lambda it: self._subtypes[id(it)] if has_same_tag(it) else [])[1:]:
+        waiting, seen = self._subtypes[id(node)].copy(), {id(node)}
+        for subtype in waiting:
+            if id(subtype) in seen:
+                continue
+            seen.add(id(subtype))
             reference = self._references[id(subtype)]
             taken += discriminator.tags(reference, subtype)
-            variants.append(
-                Variant(reference, discriminator.tag_rules(reference) or {}, has_same_tag(subtype))
-            )
+            is_base = discriminator.also_tags_subtypes_of(subtype)
+            variants.append(Variant(reference, discriminator.tag_rules(reference) or {}, is_base))
+            if is_base:
+                waiting += self._subtypes[id(subtype)]
         if variants and (own := discriminator.tag_rules(self._references.get(id(node)), taken=taken)):
             variants.append(Variant({}, own))
         return variants

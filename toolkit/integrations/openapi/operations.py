@@ -130,8 +130,8 @@ class ArgumentReader:
 
     def _add_body(self, fields: Fields, schema: Schema, request: RequestTemplate) -> None:
         """A plain object's properties stand beside the parameters. Any other body is one argument."""
-        body = request.body = Body(self._document, fields, request.method)
-        best, *others = body.schemas(self._converter)
+        body = request.body = Body(self._document, self._converter, fields, request.method)
+        best, *others = body.schemas
         is_enough = not others or body.media.name == JSON
         if (
             is_enough

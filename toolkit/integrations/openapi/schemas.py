@@ -155,7 +155,7 @@ class SchemaConverter:
         return self._convert(held, level + 1, hidden)
 
     def _convert_variant(self, variant: Variant, level: int, hidden: frozenset[str]) -> Any:
-        if variant.is_subtype:
+        if variant.is_base:
             schema = {"$ref": self._reference(variant.node, hidden, self._document.target(variant.node))}
         else:
             schema = self._convert(variant.node, level, hidden)

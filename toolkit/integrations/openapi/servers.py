@@ -4,75 +4,80 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from toolkit.integrations.openapi.document import Document, Fields, get
+from toolkit.integrations.openapi.document import Document, Fields
 
-_DEFAULT_PORTS = re.compile(r"^(http://[^/]*):80(?=/|$)|^(https://[^/]*):443(?=/|$)")
+_DEFAULT_PORT = re.compile(r"^(http://[^/]*):80(?=/|$)|^(https://[^/]*):443(?=/|$)")
+_VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 
 class Servers:
-    """A base URL that the document does not list, such as a proxy's, stands for its first server."""
+    """A base URL that the document does not list, such as a proxy's, stands for its first server.
+
+    Args:
+        document: Lists the usual servers.
+        base_url: The client's.
+        overrides: The `servers` of each operation that has its own.
+    """
 
     def __init__(self, document: Document, base_url: Any, overrides: Iterable[Any]) -> None:
-        """`overrides` has the `servers` of each operation or path that has its own."""
-        self._document = document
-        self._path = base_url.path.rstrip("/")
         self._origin = f"{base_url.scheme}://{base_url.netloc.decode()}"
-        self._usual = [] if document.is_swagger else self._read(document.root.get("servers"))
-        self._is_usual = any(map(self._is_clients, self._usual))
-        self._is_an_override = not self._is_usual and any(
-            self._is_clients(server) for servers in overrides for server in self._read(servers)
+        self._base = self._origin + base_url.path.rstrip("/")
+        usual = _listed(document.root.get("servers"))
+        self._first = _url(usual[0]) if usual else ""
+        self._is_usual = any(map(self._is_clients, usual))
+        # The client is for a server that only some operations have, such as one for uploads.
+        self._is_special = not self._is_usual and any(
+            "://" in _url(server) and self._is_clients(server) for own in overrides for server in _listed(own)
         )
 
     def check(self, own: Any) -> None:
         """Raise `ValueError` unless an operation with these `servers` may be sent to the base URL."""
-        servers = self._read(own)
+        servers = _listed(own)
         if not servers:
-            if self._is_an_override and self._usual and "://" in _url(self._usual[0]):
-                raise ValueError(
-                    f"its server is {_url(self._usual[0])!r}, which is not the client's base URL."
-                )
-        elif not (any(map(self._is_clients, servers)) or self._stands_for_one_of(servers)):
-            raise ValueError(
-                f"it has a server of its own, {_url(servers[0])!r}, which is not the client's base URL."
-            )
-
-    def _stands_for_one_of(self, servers: list[Fields]) -> bool:
-        first = _url(self._usual[0]) if self._usual else ""
-        return not (self._is_usual or self._is_an_override) and first in map(_url, servers)
-
-    def _read(self, servers: Any) -> list[Fields]:
-        return [each for each in servers if isinstance(each, dict)] if isinstance(servers, list) else []
+            if self._is_special and "://" in self._first:
+                raise ValueError(f"its server is {self._first!r}, which is not the client's base URL.")
+            return
+        stands_for_first = not (self._is_usual or self._is_special)
+        if (stands_for_first and self._first in map(_url, servers)) or any(map(self._is_clients, servers)):
+            return
+        url = _url(servers[0])
+        raise ValueError(f"it has a server of its own, {url!r}, which is not the client's base URL.")
 
     def _is_clients(self, server: Fields) -> bool:
         url = _url(server)
         if url.startswith("//"):
             url = self._origin.partition("//")[0] + url
         elif "://" not in url and not url.startswith("{"):  # it is relative to where the document is served
-            url = self._origin + f"/{url.lstrip('./')}".rstrip("/")
-        variables = get(server, "variables", dict[str, Any]())
-        base = (self._origin + self._path).lower()
-        return any(_is_filled(each, variables, base) for each in (url, _DEFAULT_PORTS.sub(r"\1\2", url)))
+            url = f"{self._origin}/{url.lstrip('./')}".rstrip("/")
+        url = _DEFAULT_PORT.sub(r"\1\2", url)
+        return url == self._base or _can_become(url, _as_fields(server.get("variables")), self._base.lower())
+
+
+def _listed(servers: Any) -> list[Fields]:
+    return [each for each in servers if isinstance(each, dict)] if isinstance(servers, list) else []
+
+
+def _as_fields(node: Any) -> Fields:
+    return node if isinstance(node, dict) else {}
 
 
 def _url(server: Fields) -> str:
     return str(server.get("url")).rstrip("/")
 
 
-def _is_filled(template: str, variables: Fields, url: str) -> bool:
-    """Say whether some values of the variables turn a template into a URL."""
-    ends = {0}  # the lengths of the URL's beginnings that the pieces so far can make
-    for index, piece in enumerate(re.split(r"\{([^{}]*)\}", template)):
-        is_variable = index % 2 == 1
-        fields = variables.get(piece) if is_variable and isinstance(variables.get(piece), dict) else {}
-        assert fields is not None
-        choices = get(fields, "enum", list[Any]()) if is_variable else [piece]
-        texts = [str(choice).lower() for choice in choices or [fields.get("default", "")]]
-        starts = ends
-        ends = {start + len(text) for start in starts for text in texts if url.startswith(text, start)}
-        if not choices:  # any one label of a host, or segment of a path
-            ends |= {
-                end
-                for start in starts
-                for end in range(start + 1, start + len(re.split("[./]", url[start:])[0]) + 1)
-            }
-    return len(url) in ends
+def _can_become(template: str, variables: Fields, url: str) -> bool:
+    """Say whether some values of a template's variables turn it into a URL."""
+    rests = {url}  # what may be left of the URL after the pieces so far
+    for index, piece in enumerate(_VARIABLE.split(template)):
+        variable = _as_fields(variables.get(piece))
+        choices = variable.get("enum") if index % 2 else [piece]
+        is_free = not isinstance(choices, list)
+        texts = [
+            str(each).lower()
+            for each in (choices if isinstance(choices, list) else [variable.get("default")])
+        ]
+        after = {rest.removeprefix(text) for rest in rests for text in texts if rest.startswith(text)}
+        if is_free:  # it may also be any one label of a host, or segment of a path
+            after |= {rest[end:] for rest in rests for end in range(1, len(re.split("[./]", rest)[0]) + 1)}
+        rests = after
+    return "" in rests

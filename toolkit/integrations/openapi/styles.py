@@ -139,7 +139,7 @@ def segments(path: str) -> list[str]:
     """Split a path as the most lenient server would, which decodes it first and ignores `;` after dots."""
     for _ in range(_DECODINGS):
         path = unquote(path)
-    return [re.sub(r"(?s)^(\.\.?);.*", r"\1", segment) for segment in re.split(r"[/\\]", path)]
+    return [it.partition(";")[0] if it[:1] == "." else it for it in path.replace("\\", "/").split("/")]
 
 
 def as_list(value: Any) -> list[Any]:

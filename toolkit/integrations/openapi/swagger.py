@@ -24,8 +24,8 @@ def upgrade_request(
 
 def upgrade_response(document: Document, operation: Fields, response: Fields) -> Fields:
     produces = _media_types(document, operation, "produces")
-    if "schema" not in response:
-        return {}
+    if "schema" not in response:  # that means no content, but many documents only leave it undescribed
+        return {"content": {name: {} for name in produces}}
     return {"content": {name: {"schema": response["schema"]} for name in produces or [JSON]}}
 
 
