@@ -30,7 +30,10 @@ class Target(NamedTuple):
         if owner and getattr(owner, "__parameters__", None):
             instance = getattr(self.function, "__self__", None)
             variables = type_arguments(getattr(instance, "__orig_class__", cls)).get(owner)
-        return Namespace(inspect.unwrap(getattr(self.function, "__func__", self.function)), owner, variables)
+        function = getattr(self.function, "__func__", self.function)
+        if hasattr(function, "__wrapped__"):
+            function = inspect.unwrap(function)
+        return Namespace(function, owner, variables)
 
 
 def read_target(target: Any) -> Target:
