@@ -15,7 +15,7 @@ from toolkit.providers.wire import Json
 from toolkit.schema.combine import as_object
 from toolkit.schema.edit import edit_properties
 from toolkit.schema.flatten import CONDITIONS, flatten
-from toolkit.schema.inline import MAX_GROWTH, REF_PREFIX, inline_refs, recursive_refs
+from toolkit.schema.inline import MAX_GROWTH, REF_PREFIX, Memo, inline_refs, recursive_refs
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import ALL_TYPES, declared_types, shared_type
 from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_subschemas, subschemas
@@ -24,6 +24,7 @@ DIALECTS = ("common", "gemini", "ollama")
 
 # Lookaround, named groups, backreferences and Unicode classes, which some provider's regex engine rejects.
 _ODD_PATTERN = re.compile(r"\(\?[=!<]|\\[1-9kpP]|\\u\{")
+_REF_OR_DEFS = re.compile(r"'\$(ref|defs)'")
 _DROPPED = frozenset({*IDENTIFIERS, "$vocabulary", "definitions"})
 # These refuse more once a schema within them takes more. Each goes with the keywords that depend on it.
 _NEED_EXACT_PARTS = {
@@ -38,11 +39,12 @@ _OLLAMA_ROOT = ("type", "properties", "required", "$defs", "description")
 _OLLAMA_PROPERTY = ("type", "description", "enum", "items")
 
 
-def fit(schema: Json, dialect: str = "common", max_growth: int = MAX_GROWTH) -> Json:
+def fit(
+    schema: Json, dialect: str = "common", max_growth: int = MAX_GROWTH, memo: Memo | None = None
+) -> Json:
     """Return a tool's parameters in a provider's dialect. The result shares parts with `schema`."""
-    text = repr(schema)
-    if "'$ref'" in text or "'$defs'" in text:
-        schema = inline_refs(schema, max_growth)
+    if "$defs" in schema or _REF_OR_DEFS.search(repr(schema)):
+        schema = inline_refs(schema, max_growth, memo)
     schema = _as_one_object(schema)
     fitted = (_GeminiFitter if dialect == "gemini" else _Fitter)(schema).run()
     return _for_ollama(fitted) if dialect == "ollama" else fitted

@@ -29,9 +29,10 @@ def offers(tools: list["Tool"], format: str, rules: Rules, strict: Strict) -> li
     """Raises `ToolDefinitionError` only with `strict=True`."""
     strict_schemas = _strict_schemas(tools, format, rules, strict)
     definitions: Json = {}
+    memo: dict[Any, Any] = {}  # for the work on definitions that the tools share
     made = []
     for tool, strict_schema in zip(tools, strict_schemas, strict=True):
-        parameters = to_jsonable_python(strict_schema or _fitted(tool, rules.dialect))
+        parameters = to_jsonable_python(strict_schema or _fitted(tool, rules.dialect, memo))
         if "$defs" in parameters:
             from toolkit.providers.definitions import keep_definitions_apart
 
@@ -49,14 +50,14 @@ def fitted_parameters(tool: "Tool") -> Json:
     return copy
 
 
-def _fitted(tool: "Tool", dialect: str) -> Json:
+def _fitted(tool: "Tool", dialect: str, memo: dict[Any, Any] | None = None) -> Json:
     known = _cache.setdefault(tool.validator, {})
     if dialect not in known:
         schema = tool.validator.schema
         if dialect == "ollama" or not needs_no_fitting(schema):
             from toolkit.providers.fit import fit  # most programs never need to load it
 
-            schema = fit(schema, dialect)
+            schema = fit(schema, dialect, memo=memo)
         known[dialect] = schema
     fitted: Json = known[dialect]
     return fitted

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from toolkit.schema.combine import intersection
-from toolkit.schema.refs import RefResolver
+from toolkit.schema.refs import RefResolver, follow_pointer
 from toolkit.schema.types import Schema
 from toolkit.schema.walk import DEFINITIONS, map_subschemas, subschemas
 
@@ -15,16 +16,19 @@ MAX_GROWTH = 4
 _MAX_DEPTH = 24  # of schemas within schemas; a long chain of definitions must not become one deep object
 
 Node = TypeVar("Node", bound=Hashable)
+Memo = dict[Hashable, Any]
 
 
-def inline_refs(root: Schema, max_growth: int = MAX_GROWTH) -> Schema:
+def inline_refs(root: Schema, max_growth: int = MAX_GROWTH, memo: Memo | None = None) -> Schema:
     """Return a copy in which each `$ref` that is left points into the root's `$defs`.
 
     Recursive definitions are left. So are those that are used more than once, where the schema would
     otherwise grow by more than a factor of `max_growth`. A `$ref` that points nowhere is left as it is.
     The copy shares parts with the original, and within itself.
+
+    Schemas that share definitions, as the operations of an API do, share the work on them through a `memo`.
     """
-    return _Inliner(root).run(max_growth)
+    return _Inliner(root, memo).run(max_growth)
 
 
 def recursive_refs(root: Schema) -> set[str]:
@@ -45,10 +49,40 @@ class _Target(NamedTuple):
     uses: list[tuple[int, int]]  # for each `$ref` within it: its target's id(), and how deep the `$ref` is
 
 
+class _Measured(NamedTuple):
+    schema: Any  # it is kept, so that its id() is not used again
+    size: int
+    depth: int
+    references: list[tuple[Schema, int]]  # each node that has a `$ref`, and how deep it is
+
+
+def _measure(schema: Any) -> _Measured:
+    references: list[tuple[Schema, int]] = []
+    depth = deepest = 0
+
+    def visit(node: Any) -> Any:
+        nonlocal depth, deepest
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            references.append((node, depth))
+        depth += 1
+        deepest = max(deepest, depth)
+        copy = map_subschemas(node, visit, without=DEFINITIONS)
+        depth -= 1
+        return copy
+
+    size = len(repr(visit(schema)))
+    return _Measured(schema, size, deepest, references)
+
+
 class _Inliner:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, memo: Memo | None) -> None:
+        text = repr(root)
         self._root = root
-        self._resolver = RefResolver(root)
+        self._root_size = len(text)
+        self._has_ids = "'$id'" in text  # then what a `$ref` means depends on where it stands
+        self._memo: Memo = {} if memo is None else memo
         self._targets: dict[int, _Target] = {}  # this and the next three are by the target's id()
         self._found: dict[int, tuple[Any, str]] = {id(root): (root, "root")}  # with a name for each
         self._names: dict[int, str] = {}  # of those that stay definitions
@@ -57,39 +91,49 @@ class _Inliner:
     def run(self, max_growth: int) -> Schema:
         order, recursive = _depth_first([id(self._root)], self._survey)
         kept, size = self._plan(order, recursive)
-        if size > max_growth * len(repr(self._root)):
+        if size > max_growth * self._root_size:
             uses = Counter(used for target in self._targets.values() for used, _ in target.uses)
             kept, _ = self._plan(order, recursive | {key for key, count in uses.items() if count > 1})
         self._name([key for key in reversed(order) if key in kept])
         for key in order:
-            self._copies[key] = self._copy(self._targets[key].schema)
+            self._copies[key] = self._shared_copy(self._targets[key].schema)
         inlined: Schema = self._copies[id(self._root)]
         definitions = {name: self._copies[key] for key, name in self._names.items()}
         return inlined | {"$defs": definitions} if definitions else inlined
 
+    @cached_property
+    def _resolver(self) -> RefResolver:
+        return RefResolver(self._root)
+
+    def _target(self, node: Schema) -> Any:
+        ref = node["$ref"]
+        if not self._has_ids and isinstance(ref, str) and ref.startswith("#/"):
+            return follow_pointer(self._root, ref[1:])  # this spares the index of the whole schema
+        return self._resolver.target(node)
+
     def _survey(self, key: int) -> list[int]:
         """Measure a target, and list the targets that it refers to."""
-        uses: list[tuple[int, int]] = []
-        depth = deepest = 0
-
-        def visit(node: Any) -> Any:
-            nonlocal depth, deepest
-            if not isinstance(node, dict):
-                return node
-            if "$ref" in node and (target := self._resolver.target(node)) is not None:
+        schema = self._found[key][0]
+        if key not in self._memo:
+            self._memo[key] = _measure(schema)
+        _, size, deepest, references = self._memo[key]
+        uses = []
+        for node, depth in references:
+            if (target := self._target(node)) is not None:
                 name = node["$ref"].replace("#", "/").rpartition("/")[2]
                 self._found.setdefault(id(target), (target, name))
                 uses.append((id(target), depth))
-            depth += 1
-            deepest = max(deepest, depth)
-            copy = map_subschemas(node, visit, without=DEFINITIONS)
-            depth -= 1
-            return copy
-
-        schema = self._found[key][0]
-        size = len(repr(visit(schema)))
         self._targets[key] = _Target(schema, size, deepest, uses)
         return [used for used, _ in uses]
+
+    def _shared_copy(self, schema: Any) -> Any:
+        """A copy is the same wherever each of its `$ref`s becomes the same."""
+        measured: _Measured = self._memo[id(schema)]
+        targets = [id(self._target(node)) for node, _ in measured.references]
+        key = (id(schema), *(self._names.get(each) or id(self._copies.get(each)) for each in targets))
+        if key not in self._memo:
+            self._memo[key] = self._copy(schema)
+        return self._memo[key]
 
     def _plan(self, order: list[int], kept: set[int]) -> tuple[set[int], int]:
         """Add to `kept` what would nest too deeply, and work out the size of the result."""
@@ -124,7 +168,7 @@ class _Inliner:
             if len(copy.get("allOf", ())) == 1:  # how older drafts put a description beside a `$ref`
                 [inner] = copy.pop("allOf")
                 return intersection(copy, inner)
-        elif (target := self._resolver.target(node)) is not None:
+        elif (target := self._target(node)) is not None:
             if id(target) in self._names:
                 return copy | {"$ref": REF_PREFIX + self._names[id(target)]}
             del copy["$ref"]
