@@ -446,6 +446,11 @@ def test_what_the_hint_says_too_is_left_out(form):
     assert read(form.format("{'a', 'b'}, default 'a'"), "a", hint=Literal["a", "b"]).entries == {"a": "One."}
 
 
+def test_a_role_in_wrapped_text_opens_no_entry():
+    found = read("Parameters / ---------- / a : int /  The seed. /  See :ref:`seeds`.", "a")
+    assert found.entries == {"a": "The seed.\nSee :ref:`seeds`."}
+
+
 def test_words_in_square_brackets_or_before_the_name_stay():
     found = read("Args: /     a [0, 1]: One. / :param odd int b: Two.")
     assert found.entries == {"a": "([0, 1]) One.", "b": "(odd int) Two."}

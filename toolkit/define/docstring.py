@@ -5,14 +5,13 @@ the sections, keeps the prose, reports what is ambiguous, and gives the library 
 """
 
 import re
-import sys
 from collections.abc import Collection
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
 from docstring_parser import DocstringParam, google, numpydoc, rest
-from typing_extensions import Format, get_annotations
 
+from toolkit.define.type_words import ROUND_BRACKETS, SQUARE_BRACKETS, is_type, with_type_words
 from toolkit.errors import Problem
 
 
@@ -160,12 +159,14 @@ def _says_no_args(text: str) -> bool:
 _BULLETS = "-*+\N{BULLET}"
 _QUOTES = "*`'\"\\"
 _NAME = r"[*`'\"\\]*[^\W\d][\w.-]*[*`'\"]*"
-# Brackets must balance, or the words of "a (int) the size (in cm): ..." would pass for a type.
-_ROUND = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_SQUARE = r"\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\]"
 _ENTRY = re.compile(
-    rf"([{_BULLETS}] +|\d+[.)] +)?({_NAME}(?:, *{_NAME})*)(?: *({_ROUND}|{_SQUARE})[*`]*)?"
-    rf"(?: *([{_COLONS}])(?!//)(?:\*\*(?!\S))?| +(--?|[\u2013\u2014])(?!\S)|$) *(.*)",
+    rf"([{_BULLETS}] +|\d+[.)] +)?"  # a bullet
+    rf"({_NAME}(?:, *{_NAME})*)"
+    rf"(?: *({ROUND_BRACKETS}|{SQUARE_BRACKETS})[*`]*)?"  # a type
+    rf"(?: *([{_COLONS}])(?!//|\w+:`)(?:\*\*(?!\S))?"  # a colon, but not of a URL or a role such as :ref:`x`
+    r"| +(--?|[\u2013\u2014])(?!\S)"  # or a dash
+    r"|$)"  # or nothing more
+    r" *(.*)",
     re.MULTILINE,
 )
 _TYPE_BEFORE_NAME = re.compile(rf"([^:]*) ({_NAME} *:.*)")
@@ -239,46 +240,6 @@ def _parse_sphinx(entry: _Entry) -> DocstringParam:
     return param
 
 
-# Types
-
-_TYPE_WORD = re.compile(
-    r"(?:str|string|unicode|int|integer|float|double|complex|number|numeric|scalar|bool|boolean|true|false"
-    r"|bytes|list|tuple|set|frozenset|dict|dictionary|dictionaries|mapping|sequence|iterable|iterator|array"
-    r"|ndarray|object|any|callable|function|enum|none|null|path|date|time|datetime|timedelta|decimal|uuid|json"
-    r"|optional|required|default|or|of)s?(?:[-_]?like)?",
-    re.IGNORECASE,
-)
-_TYPE_SYNTAX = re.compile(
-    r"(?::\w+)?:\w+:`[^`]*`|\bL\{[^{}]*\}|\bC(?=\{)"  # the markup of Sphinx and Epydoc
-    rf"|(?<![\w.])[\w.]+{_SQUARE}"  # list[int]
-    r"|(?<![\w.])(?:(?:\w*\.)+[A-Z]|(?:np|numpy|datetime)\.)\w+"  # pd.Series
-    r"|\b(?:[A-Z]++[a-z]++){2,}+\b"  # DataFrame
-    r"|\b[Dd]efaults?(?: to| is)?[ :=`]*(?:'[^']*'|\"[^\"]*\"|-?\d[\d.e-]*|True|False|None|\[\]|\{\})"
-)
-_WORD = re.compile(r"'[^']*'|\"[^\"]*\"|[^][(){}\s,|/`~.?]+")
-
-
-def _is_type(text: str, name: str, owner: Any) -> bool:
-    """Whether the words in a type's place say no more than the schema does, unlike "float, in metres"."""
-    if _TYPE_WORD.fullmatch(text):
-        return True
-    words = _WORD.findall(_TYPE_SYNTAX.sub(" ", text))
-    unknown = {word for word in words if not _TYPE_WORD.fullmatch(word)}
-    if not unknown or not callable(owner):
-        return not unknown
-    # "Seat" and "Celsius" look alike, but only a class is named in the hint or the module.
-    hint = get_annotations(owner, format=Format.STRING).get(name, "")
-    module = sys.modules.get(getattr(owner, "__module__", ""))
-    hinted = {word.strip("'\"") for word in _WORD.findall(hint)}
-    classes = {word for word in unknown if word[0].isupper() and (word in hinted or hasattr(module, word))}
-    # What remains may be the choices of a Literal.
-    return all(word[0] in "'\"" and word[1:-1] in hinted for word in unknown - classes)
-
-
-def _with_type_words(words: str, description: str) -> str:
-    return f"({words}) {description}" if description else words
-
-
 # The readers
 
 _TIDY = re.compile(
@@ -302,7 +263,7 @@ def _read_tidy(text: str, names: Collection[str], owner: Any) -> Docstring | Non
         name = param.arg_name
         if name not in names or name in entries:
             return None
-        if param.type_name and not _is_type(param.type_name, name, owner):
+        if param.type_name and not is_type(param.type_name, name, owner):
             return None
         entries[name] = param.description or ""
     if len(entries) < len(names):
@@ -356,7 +317,7 @@ class _Reader:
         self._add_prose()
         for name, words in self.type_fields:
             if name in self.entries:
-                self.entries[name] = _with_type_words(words, self.entries[name])
+                self.entries[name] = with_type_words(words, self.entries[name])
             else:
                 self._add_prose(f"{name}: {words}")
         for name, line in self.suspects:
@@ -474,7 +435,7 @@ class _Reader:
         words = " ".join(_join_wrapped(text, self.lines[at + 1 : end]).split())
         if " " in name:
             return at
-        if _is_type(words, name, self.owner):
+        if is_type(words, name, self.owner):
             return end
         if name not in self.names:
             return at
@@ -685,8 +646,8 @@ class _Reader:
         problems_before = len(self.problems)
         for name in param.arg_name.split(","):
             text = param.description or ""
-            if param.type_name and not _is_type(param.type_name, name, self.owner):
-                text = _with_type_words(param.type_name, text)
+            if param.type_name and not is_type(param.type_name, name, self.owner):
+                text = with_type_words(param.type_name, text)
             if name not in self.names:
                 fault = f"does not exist in tool '{self.tool}', but its docstring has"
                 hint = "Correct the name or remove the entry."
