@@ -252,12 +252,12 @@ def test_damaged_text_is_refused_or_read_as_json_or_python_would():
         if not result.ok:
             assert isinstance(result.error, InvalidArguments), text
         elif readings := readings_of(text):
-            assert repr(result.value) in readings, text
+            assert json.dumps(result.value) in readings, text
 
 
 def readings_of(text):
     readings = []
     for read in (lambda: json.loads(text, strict=False), lambda: literal_eval(text)):
         with suppress(ValueError, SyntaxError, TypeError), catch_warnings(action="ignore"):
-            readings.append(repr([read().get("x")]))
+            readings.append(json.dumps([read().get("x")]))
     return readings
