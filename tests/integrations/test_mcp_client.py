@@ -17,7 +17,6 @@ from mcp.server.mcpserver import Context
 from toolkit import File, Image, Tool, ToolCall, ToolContext, ToolError, ToolExecutor, ToolRegistry
 from toolkit.errors import ApprovalRequired, OutcomeUnknown
 from toolkit.integrations.mcp import connect, create_server, listing
-from toolkit.tool import remote_tool
 
 FASTMCP_SERVER = """
 import os, sys
@@ -359,7 +358,7 @@ def test_sync_and_async_calls_work_from_anywhere():
             async def nested(_):
                 return executor.execute("double").content
 
-            registry.register(remote_tool("nested", None, None, nested))
+            registry.register(Tool.from_schema("nested", None, None, nested))
             results = [await executor.aexecute("double"), executor.execute("double")]
             return [*results, executor.execute("nested")]
 

@@ -19,11 +19,10 @@ from mcp.server.auth.settings import AuthSettings
 from pydantic import BaseModel
 
 from tests.integrations.test_mcp_client_http import running
-from toolkit import File, Image, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
+from toolkit import File, Image, Tool, ToolContext, ToolError, ToolExecutor, ToolRegistry, handlers
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
 from toolkit.integrations.mcp import connect, create_server
 from toolkit.providers.mcp import write_result
-from toolkit.tool import remote_tool
 
 MODERN = "2026-07-28"
 eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -77,7 +76,7 @@ def test_lists_the_registry(mode):
 @eras
 def test_nulls_in_a_schema_and_in_arguments_survive(mode):
     schema = {"type": "object", "properties": {"x": {"const": None}}, "required": ["x"]}
-    executor = over(remote_tool("echo", None, schema, lambda arguments: arguments))
+    executor = over(Tool.from_schema("echo", None, schema, lambda arguments: arguments))
     assert talk(executor, lambda client: client.list_tools(), mode=mode).tools[0].input_schema == schema
     assert text(call(executor, "echo", {"x": None}, mode=mode)) == '{"x":null}'
 

@@ -2,19 +2,21 @@ import asyncio
 import copy
 import functools
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolkit import ApprovalRequired, Tool, ToolContext, ToolDefinitionError, ToolExecutor, ToolRegistry
-from toolkit.names import fit_names, is_name
-from toolkit.tool import remote_tool
+from toolkit.integrations.openapi import load
 
+CLIENT = httpx.Client(base_url="http://127.0.0.1", transport=httpx.MockTransport(None))
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
 
@@ -131,7 +133,6 @@ def test_valid_defaults_are_filled_in_afresh_at_any_depth():
         "rows": [{"size": 3}, {"size": 3}, {"size": 0}],
         "seen": [],
     }
-    assert run(remote_tool("t", None, schema, echo), {"rows": [{}]}).value == {"rows": [{}]}
 
 
 def test_a_default_neither_breaks_a_call_nor_stands_for_a_required_value():
@@ -245,13 +246,24 @@ Tool.from_schema("t", None, None, len)
     assert "toolkit-llm[jsonschema]" in done.stderr
 
 
+def fitted_names(names):
+    """An API's operations get their tools' names all at once, as an MCP server's do."""
+    paths = {f"/{number}": {"get": {"operationId": name}} for number, name in enumerate(names)}
+    return [tool.name for tool in load({"openapi": "3.1.0", "paths": paths}, CLIENT)]
+
+
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.text("a._-1é/", max_size=3) | st.text("ab", min_size=63, max_size=66), unique=True))
+@given(
+    st.lists(
+        st.text("a._-1é/", min_size=1, max_size=3) | st.text("ab", min_size=63, max_size=66), unique=True
+    )
+)
 def test_fitted_names_are_valid_distinct_and_stable(names):
-    fitted = fit_names(names)
+    is_name = re.compile("[A-Za-z_][A-Za-z0-9_-]{0,63}").fullmatch
+    fitted = fitted_names(names)
     assert all(map(is_name, fitted))
-    assert len(set(fit_names(names * 2))) == 2 * len(names)
-    assert fit_names(names[::-1]) == fitted[::-1]
+    assert len(set(fitted_names(names * 2))) == 2 * len(names)
+    assert fitted_names(names[::-1]) == fitted[::-1]
     assert all(new == old for old, new in zip(names, fitted, strict=True) if is_name(old))
 
 

@@ -196,6 +196,11 @@ def test_the_limits_hold_for_text_that_needs_repair(text, cause):
     assert cause in foreign(schema).execute("echo", text).content
 
 
+def test_a_repair_cannot_take_a_call_past_the_size_limit():
+    assert send(list[int], "[1e308]").value == [[10**308]]
+    assert "too large" in send(list[int], f"[{'1e308,' * 40_000} 1]").content
+
+
 # Set FUZZ_ROUNDS for a longer run.
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
 PIECES = [*"'\"\\\n\t,:[]{} aé😀`", "True", "None", "\\n", ",]", ",}", "\xa0", "\x7f"]

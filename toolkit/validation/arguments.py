@@ -7,7 +7,7 @@ from pydantic_core import to_json
 from toolkit.errors import InvalidArguments
 from toolkit.messages import Arguments
 from toolkit.validation.messages import explain
-from toolkit.validation.parse import MAX_CHARS, TOO_DEEP, exact_json, parse_object
+from toolkit.validation.parse import MAX_CHARS, TOO_DEEP, TOO_LARGE, exact_json, parse_object
 from toolkit.validation.repair import MAX_ERRORS, Repair
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
@@ -18,7 +18,7 @@ def read_arguments(name: str, validator: ArgumentValidator, sent: Arguments) -> 
     """Return the validated arguments and the JSON text that they came from, or raise `InvalidArguments`."""
     text = sent if isinstance(sent, str) else _as_text(sent)
     if len(text) > _SURELY_SMALL and _size_in_bytes(text) > MAX_CHARS:
-        raise InvalidArguments("The arguments are too large: the limit is 10 MB of JSON.")
+        raise InvalidArguments(TOO_LARGE)
     arguments = validator.validate_as_sent(text, keys_may_repeat=text is sent)
     if arguments is not None:
         return arguments, text

@@ -18,6 +18,7 @@ from toolkit.validation.messages import describe_value
 MAX_CHARS = 10_000_000
 MAX_DEPTH = 200  # pydantic's parser holds this limit
 TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
+TOO_LARGE = "The arguments are too large: the limit is 10 MB of JSON."
 _MAX_REPEATS = 100
 _EXACT = frozenset({str, int, bool, type(None)})
 _ESCAPED_COLON = r"\\u003[aA]"
@@ -122,6 +123,8 @@ def _as_json_token(match: re.Match[str]) -> str:
         return _WORDS.get(token, token)
     if not match["closed"]:
         return '"'  # the parser then reports that the text is cut off
+    if "\\" not in token:
+        return json.dumps(token[1:-1])
     if not _PYTHON_STRING.fullmatch(token):
         raise ValueError("It has a backslash that may belong to a path.")
     return json.dumps(literal_eval(_escape_whitespace(token)))

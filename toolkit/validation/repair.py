@@ -24,7 +24,7 @@ from toolkit.schema.types import (
 from toolkit.schema.walk import item_schemas
 from toolkit.validation.constraints import can_be_text, choice_in_another_case, takes_by_mistake, unmet_rule
 from toolkit.validation.messages import broken_rule, describe, describe_value, one_of, unknown_name
-from toolkit.validation.parse import MAX_DEPTH, TOO_DEEP, Number, fits_float, parse
+from toolkit.validation.parse import MAX_CHARS, MAX_DEPTH, TOO_DEEP, TOO_LARGE, Number, fits_float, parse
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 MAX_ERRORS = 50  # in one object or array; past these, the walk leaves it
@@ -53,7 +53,7 @@ class Repair:
         self.errors: list[ArgumentError] = []
         self._validator = validator
         self._as_written = as_written  # else an SDK has parsed the call, and its floats may be rounded
-        self._repairs = self._visits = 0
+        self._repairs = self._visits = self._digits = 0
         self._ways: dict[Path, int] = {}
         self._trials: dict[tuple[Path, int, int], _Trial] = {}
 
@@ -99,6 +99,8 @@ class Repair:
             converted = _convert(value, types)
             if not _has_type(converted, types):
                 return self._note_type(value, [schema], path)
+            if type(converted) is int:
+                self._count_digits(converted)
             value = converted
             self._repairs += 1
         kind = type(value)
@@ -233,6 +235,12 @@ class Repair:
             Decimal(repr(value)) == Decimal(value.text) if takes_text and value else repr(value) == value.text
         )
         return value if is_exact else value.text
+
+    def _count_digits(self, integer: int) -> None:
+        """1e308 has 309 digits as an integer, so a repair could take a call far past its limit."""
+        self._digits += integer.bit_length() * 3 // 10
+        if self._digits > MAX_CHARS:
+            raise InvalidArguments(TOO_LARGE)
 
     def _count_ways(self, path: Path, branches: int) -> None:
         """Refuse a call that pydantic would take exponential time over, trying each branch at each level."""
