@@ -31,7 +31,7 @@ class ToolRegistry:
     """Tools by name, in the order of their registration. It is safe to share between threads."""
 
     _index: "Index | None" = None  # made at the first search
-    _snapshot: dict[str, Tool] | None = None  # of the tools, for the index; each change drops it
+    _snapshot: dict[str, Tool] | None = None  # each change drops it
 
     def __init__(self, tools: Iterable[object] = ()) -> None:
         self._tools: dict[str, Tool] = {}
@@ -152,8 +152,14 @@ class ToolRegistry:
             raise ValueError("'limit' must not be negative.")
         with _lock:
             index = self._index = self._index or Index()
-            snapshot = self._snapshot = self._snapshot or self._tools.copy()
-        return index.search(snapshot, query, limit, embed)
+        return index.search(self.snapshot(), query, limit, embed)
+
+    def snapshot(self) -> dict[str, Tool]:
+        """Give the tools by name. It is the same dict until the registry changes, so do not change it."""
+        with _lock:
+            if self._snapshot is None:
+                self._snapshot = self._tools.copy()
+            return self._snapshot
 
     def searchable(self, always: Iterable[str] = (), *, embed: "Embed | None" = None) -> "ToolRegistry":
         """Return a view that offers the `always` tools, and the rest by `search_tools` and `call_tool`."""
@@ -161,7 +167,7 @@ class ToolRegistry:
 
     @property
     def catalog(self) -> "ToolRegistry":
-        """The registry of all that can run: this one, or the one behind a searchable view."""
+        """The registry of all that can run: this one, or the one behind a view."""
         return self
 
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
@@ -185,21 +191,31 @@ class ToolRegistry:
         return UnknownToolError(f"There is no tool named {name!r}. {advice}")
 
 
-class _Searchable(ToolRegistry):
-    """Offers a short, fixed list. It keeps no tools of its own, so it follows its catalog."""
+class View(ToolRegistry):
+    """Offers a short list, through which a model reaches a whole catalog. It follows that catalog."""
 
     def __init__(self, catalog: ToolRegistry, always: Iterable[str], embed: "Embed | None") -> None:
-        from toolkit.search import CALL_TOOL, check_embed, search_tool
+        from toolkit.search import check_embed
 
         check_embed(embed)
         self._embed = embed
         self._catalog, self._watchers, self.readers = catalog, catalog._watchers, catalog.readers
         self._always = [catalog[name].name for name in as_names(always)]
-        search = search_tool(partial(catalog.search, embed=embed))
-        self._own = {tool.name: tool for tool in (search, CALL_TOOL)}
-        if taken := [name for name in self._own if name in catalog]:
-            problem = Problem(f"Tool '{taken[0]}' has a name that searchable() needs.", "Pass another name=.")
-            raise ToolDefinitionError(problem)
+
+    @property
+    def _own(self) -> dict[str, Tool]:
+        """The tools that the view itself brings."""
+        raise NotImplementedError
+
+    def _over(self, catalog: ToolRegistry, always: list[str]) -> "View":
+        """Make the same kind of view of another catalog."""
+        raise NotImplementedError
+
+    def _reserve(self, maker: str, *names: str) -> None:
+        for name in names:
+            if name in self._catalog:
+                problem = Problem(f"Tool '{name}' has a name that {maker}() needs.", "Pass another name=.")
+                raise ToolDefinitionError(problem)
 
     @property
     def catalog(self) -> ToolRegistry:
@@ -222,23 +238,48 @@ class _Searchable(ToolRegistry):
         return self._catalog.search(query, limit, embed=self._embed if embed is None else embed)
 
     def select(self, names: Iterable[str] | None = None, **filters: Iterable[str] | None) -> ToolRegistry:
-        """Filter the catalog too, or `call_tool` would still reach what was left out."""
-        chosen = ToolRegistry([*self._catalog, *self._own.values()]).select(names, **filters)
-        real = ToolRegistry(tool for tool in chosen if tool.name not in self._own)
+        """Filter the catalog too, or the view's own tools would still reach what was left out."""
+        own = self._own
+        chosen = ToolRegistry([*self._catalog, *own.values()]).select(names, **filters)
+        real = ToolRegistry(tool for tool in chosen if tool.name not in own)
         if len(real) == len(chosen):
             return real
-        return real.searchable([name for name in self._always if name in real], embed=self._embed)
+        return self._over(real, [name for name in self._always if name in real])
+
+    def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
+        tool = None if name in self._catalog else _meant_tool(name, self._own)
+        if tool and tool.name != name and _meant_tool(name, self._catalog._tools):
+            raise self._unknown(name)  # it could be either
+        return (tool, arguments) if tool else self._catalog.resolve(name, arguments)
+
+
+class _Searchable(View):
+    def __init__(self, catalog: ToolRegistry, always: Iterable[str], embed: "Embed | None") -> None:
+        from toolkit.search import CALL_TOOL, search_tool
+
+        super().__init__(catalog, always, embed)
+        self._search_and_call = {
+            tool.name: tool for tool in (search_tool(partial(catalog.search, embed=embed)), CALL_TOOL)
+        }
+        self._reserve("searchable", *self._own)
+
+    @property
+    def _own(self) -> dict[str, Tool]:
+        return self._search_and_call
+
+    def _over(self, catalog: ToolRegistry, always: list[str]) -> View:
+        return _Searchable(catalog, always, self._embed)
 
     def resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         from toolkit.search import CALL_TOOL, open_call
 
-        tool = None if name in self._catalog else _meant_tool(name, self._own)
-        if tool and tool.name != name and _meant_tool(name, self._catalog._tools):
-            raise self._unknown(name)  # it could be either
-        if tool is CALL_TOOL:
-            name, arguments = open_call(arguments)
-            tool = self._own.get(name) if name != tool.name else None  # no call_tool within a call_tool
-        return (tool, arguments) if tool else self._catalog.resolve(name, arguments)
+        tool, arguments = super().resolve(name, arguments)
+        if tool is not CALL_TOOL:
+            return tool, arguments
+        name, arguments = open_call(arguments)
+        if name != tool.name and name in self._own:  # no call_tool within a call_tool
+            return self._own[name], arguments
+        return self._catalog.resolve(name, arguments)
 
 
 def _meant_tool(name: object, tools: dict[str, Tool]) -> Tool | None:

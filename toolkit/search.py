@@ -167,16 +167,23 @@ def _in_pairs(run: re.Match[str]) -> str:
     return "".join(f" {letter} {run[0][at : at + 2]} " for at, letter in enumerate(run[0]))
 
 
-def search_tool(search: Callable[[str, int], list[Tool]]) -> Tool:
+def _as_schemas(tools: list[Tool]) -> object:
+    return [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools
+    ]
+
+
+def search_tool(
+    search: Callable[[str, int], list[Tool]],
+    show: Callable[[list[Tool]], object] = _as_schemas,
+    description: str = "Find more tools and their parameters, best match first. Run one with call_tool.",
+) -> Tool:
     def search_tools(query: str, limit: Annotated[int, Field(ge=1, le=20)] = 5) -> object:
-        found = [
-            {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in search(query, limit)
-        ]
-        return found or "No tool matches. Try other words."
+        found = search(query, limit)
+        return show(found) if found else "No tool matches. Try other words."
 
     # Set here, since `python -OO` strips a docstring.
-    search_tools.__doc__ = """Find more tools and their parameters, best match first. Run one with call_tool.
+    search_tools.__doc__ = f"""{description}
 
     Args:
         query: Keywords for what the tool should do, or its name.

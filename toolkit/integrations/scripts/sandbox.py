@@ -1,0 +1,197 @@
+"""One script in pydantic-monty's sandbox. It stops whenever it waits for tools, and says for which."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from math import inf
+from textwrap import dedent
+from time import monotonic
+from typing import Any, NamedTuple
+
+from toolkit.errors import needs_extra
+from toolkit.integrations.scripts.check import real_errors
+from toolkit.integrations.scripts.workers import Worker
+
+with needs_extra("scripts"):
+    import pydantic_monty as monty
+
+MAX_MEMORY_BYTES = 512 * 2**20
+MAX_PRINTED_BYTES = 10 * 2**20
+_MAX_SLEEPS = 10_000
+_FENCE = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
+_OWN_CODE = "<python-input-0>"  # how a traceback names the definitions that come before the script
+
+
+class ScriptError(Exception):
+    """The script cannot go on. The message is for the model."""
+
+
+class Request(NamedTuple):
+    """A call that the script waits for."""
+
+    future: int
+    function: str
+    positional: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+@dataclass
+class Usage:
+    """What a script has done so far. It is plain data, so that it outlasts a pause."""
+
+    printed: str = ""
+    seconds: float = 0
+    calls: int = 0
+    sleeps: dict[str, float] = field(default_factory=dict)  # the seconds left, by future
+
+
+class Sandbox:
+    def __init__(self, usage: Usage, max_calls: int, timeout: float, sleep: Callable[[float], None]) -> None:
+        self.usage = usage
+        self.value: Any = None  # of the last expression
+        self._max_calls = max_calls
+        self._timeout = timeout
+        self._sleep = sleep
+        self._output = monty.CollectString(max(MAX_PRINTED_BYTES - len(usage.printed), 1))
+        self._session: Any = None
+        self._snapshot: Any = None
+        self._code = ""
+
+    @property
+    def printed(self) -> str:
+        return self.usage.printed + self._output.output
+
+    @contextmanager
+    def open(self, worker: Worker, code: str, stubs: str) -> Iterator[None]:
+        """Whatever goes wrong in the sandbox during the block is a `ScriptError`."""
+        fenced = _FENCE.fullmatch(code)
+        self._code = (
+            dedent(fenced[1]) if fenced else dedent(code) if code.lstrip("\n")[:1].isspace() else code
+        )
+        session = worker.pool.checkout(
+            limits={
+                "max_feed_duration_secs": min(self._timeout, 1e9),
+                "max_memory": MAX_MEMORY_BYTES,
+                "max_suspensions": 2 * (self._max_calls + _MAX_SLEEPS),
+            },
+            os_policy={"sleep_system_max": inf},  # or a long sleep would end early in silence
+            type_check=True,
+            type_check_stubs=stubs + "import asyncio as asyncio\n" * ("asyncio" in code),
+            type_check_format="json",
+        )
+        try:
+            with session as self._session:
+                worker.pid = self._session.worker_pid
+                try:
+                    yield
+                finally:
+                    worker.script_has_ended()
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            raise ScriptError(self._explain(error)) from error
+        except monty.MontyError as error:
+            is_slow = isinstance(error, monty.MontyCrashedError) and error.timed_out
+            raise (self._out_of_time() if is_slow else ScriptError("The sandbox crashed.")) from error
+
+    def start(self, functions: list[str]) -> None:
+        """Check the script, and run it until it first needs something."""
+        # Within `async def`, a call starts only once it is awaited, as it does in Python.
+        definitions = [
+            f"async def {name}(*a, **k):\n return await _call({name!r}, a, k)\n" for name in functions
+        ]
+        self._session.feed_run("import asyncio\n" + "".join(definitions), skip_type_check=True)
+        try:
+            self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._output)
+            while getattr(self._snapshot, "function_name", None) == "import_stubs":  # the check goes on
+                self._snapshot = self._snapshot.resume_auto()
+        except monty.MontyTypingError as error:
+            if errors := real_errors(error.display(), self._code):
+                raise ScriptError("The script did not run.\n" + "\n".join(errors)) from error
+            options = {"print_callback": self._output, "skip_type_check": True}
+            self._snapshot = self._timed(self._session.feed_start, self._code, **options)
+
+    def dump(self) -> str:
+        return b64encode(self._snapshot.dump()).decode()
+
+    def load(self, dump: str) -> None:
+        self._snapshot = self._session.load_snapshot(b64decode(dump), print_callback=self._output)
+
+    def next_requests(self) -> list[Request]:
+        """Run until the script can only wait for tools. Give no requests once it has ended."""
+        requests: list[Request] = []
+        while not isinstance(snapshot := self._snapshot, monty.MontyComplete):
+            if self.usage.seconds > self._timeout:
+                raise self._out_of_time()
+            if isinstance(snapshot, monty.FutureSnapshot):
+                if awaited := [each for each in requests if each.future in snapshot.pending_call_ids]:
+                    return awaited
+                self._resume(self._end_shortest_sleep(snapshot.pending_call_ids))
+            elif isinstance(snapshot, monty.NameLookupSnapshot):
+                self._snapshot = self._timed(snapshot.resume)  # the name is undefined
+            elif snapshot.function_name == "_call":
+                requests.append(self._request(snapshot))
+                self._resume({"future": ...})
+            elif snapshot.function_name == "system.async_sleep":
+                self.usage.sleeps[str(snapshot.call_id)] = snapshot.args[0]
+                self._resume({"future": ...})
+            elif snapshot.function_name == "system.sleep":
+                self._wait(snapshot.args[0])
+                self._resume({"return_value": None})
+            else:
+                self._snapshot = self._timed(snapshot.resume_auto)  # with no mount or handler, it refuses
+        self.value = snapshot.output
+        return []
+
+    def answer(self, outcomes: dict[int, Any]) -> None:
+        """Give the awaited calls their values, or raise the exceptions among them in the script."""
+        self._resume(
+            {
+                future: {"exception" if isinstance(outcome, Exception) else "return_value": outcome}
+                for future, outcome in outcomes.items()
+            }
+        )
+
+    def _request(self, snapshot: Any) -> Request:
+        self.usage.calls += 1
+        if self.usage.calls > self._max_calls:
+            raise ScriptError(f"A script may make at most {self._max_calls} calls.")
+        match snapshot.args:
+            case (str(function), tuple(positional), dict(keywords)):
+                return Request(snapshot.call_id, function, positional, keywords)
+        raise ScriptError("'_call' is not for scripts.")
+
+    def _end_shortest_sleep(self, futures: list[int]) -> dict[int, Any]:
+        left = {future: self.usage.sleeps.get(str(future), 0) for future in futures}
+        shortest = min(left.values())
+        self._wait(shortest)
+        self.usage.sleeps = {str(future): each - shortest for future, each in left.items() if each > shortest}
+        return {future: {"return_value": None} for future, each in left.items() if each <= shortest}
+
+    def _wait(self, seconds: float) -> None:
+        if self.usage.seconds + seconds > self._timeout:
+            raise self._out_of_time()
+        self._timed(self._sleep, seconds)
+
+    def _resume(self, answer: dict[Any, Any]) -> None:
+        self._snapshot = self._timed(self._snapshot.resume, answer)
+
+    def _timed(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        start = monotonic()
+        try:
+            return function(*arguments, **options)
+        finally:
+            self.usage.seconds += monotonic() - start
+
+    def _out_of_time(self) -> ScriptError:
+        return ScriptError(f"The script timed out: it may compute and sleep for {self._timeout:g} s.")
+
+    def _explain(self, error: monty.MontyRuntimeError | monty.MontySyntaxError) -> str:
+        message = error.display("type-msg")
+        if message.startswith("TimeoutError: feed time limit"):
+            message = str(self._out_of_time())
+        frames = [frame for frame in error.traceback() if frame.filename != _OWN_CODE]
+        if not frames:
+            return message
+        source = (frames[-1].source_line or "").strip()[:200]
+        return f"The script failed at line {frames[-1].line}: {source}\n{message}"
