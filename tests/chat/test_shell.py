@@ -207,3 +207,11 @@ def test_half_a_surrogate_pair_does_not_end_the_shell(chat):
 def test_a_growing_answer_is_split_only_between_finished_blocks():
     assert split_finished("One.\n\n```\na\n\nb\n") == ("One.\n", "```\na\n\nb\n")
     assert split_finished("1. a\n\n2") == ("", "1. a\n\n2")
+
+
+def test_scripts_are_offered_and_their_calls_need_approval(chat):
+    calls = [Call("run_script", {"code": code}) for code in ("await invoice()", "await pay(amount=5, memo='a')")]
+    ran = chat(["Go"], Reply(calls=calls), Reply("Done."), flags=[TOOLS, "--model", "m", "--scripts"])
+    assert [tool["function"]["name"] for tool in ran.requests[0]["tools"]] == ["run_script"]
+    assert "✓ invoice: " in ran.err
+    assert "'pay' needs approval, and there is nobody to ask" in ran.err

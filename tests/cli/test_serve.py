@@ -243,3 +243,21 @@ def test_mistakes_are_one_line_on_stderr():
             done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
             assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
             assert expected in done.stderr
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_script_asks_for_each_approval_and_goes_on(mode, folder):
+    answers = [{}, {}, fastmcp.client.elicitation.ElicitResult(action="decline")]
+
+    async def answer(*_):
+        return answers.pop(0)
+
+    async def main():
+        stdio = StdioTransport(SERVE[0], [*SERVE[1:], "--scripts"], keep_alive=False, log_file=folder / "log")
+        async with fastmcp.Client(stdio, mode=mode, elicitation_handler=answer) as client:
+            assert [tool.name for tool in await client.list_tools()] == ["run_script"]
+            code = "while True: print(await pay())"
+            return (await client.call_tool("run_script", {"code": code}, raise_on_error=False)).content[0].text
+
+    text = asyncio.run(main())
+    assert (text.startswith("paid\npaid\nError"), text.count("pay({})"), "denied" in text) == (True, 2, True)

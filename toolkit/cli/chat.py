@@ -10,7 +10,7 @@ from pathlib import Path
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
 from toolkit.chat.apis import APIS
 from toolkit.chat.files import ShellError
-from toolkit.cli.target import add_target, load_registry
+from toolkit.cli.target import add_scripts, add_target, load_registry, offered
 from toolkit.cli.terminal import UsageError, inert
 from toolkit.registry import ToolRegistry
 
@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system-file", metavar="FILE", help="a file with the system prompt")
     parser.add_argument("--root", metavar="DIR", help="add tools that read the files under this folder")
     parser.add_argument("--max-tools", metavar="N", type=int, help="limit tool runs over the shell's life")
+    add_scripts(parser)
     parser.add_argument("-p", dest="text", metavar="TEXT", help="take one turn, then exit")
 
 
@@ -54,7 +55,9 @@ def _chat(options: argparse.Namespace) -> bool:
         screen.complain(message)
     with redirect_stdout(screen.for_prints()) as prints, redirect_stderr(prints):
         registry = load_registry(options.target) if options.target else ToolRegistry([Calculate, CurrentTime])
-        shell = Shell(config, conversations, screen, partial(_with_file_tools, registry, []))
+        shell = Shell(
+            config, conversations, screen, partial(_with_file_tools, offered(registry, options), [])
+        )
         return shell.run() if options.text is None else shell.turn(options.text)
 
 

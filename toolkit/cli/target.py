@@ -120,3 +120,17 @@ def _namespaced(path: Path, known: set[Path]) -> str | None:
         if top and base / parts[0] in (Path(each).resolve() for each in top.submodule_search_locations or ()):
             return ".".join(parts)
     return None
+
+
+def add_scripts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scripts", action="store_true", help="offer the tools to the model's Python scripts"
+    )
+
+
+def offered(registry: ToolRegistry, options: argparse.Namespace) -> ToolRegistry:
+    if not options.scripts:
+        return registry
+    from toolkit.integrations.scripts import scriptable
+
+    return scriptable(registry, [tool.name for tool in registry.catalog if tool.reads_results])

@@ -10,7 +10,8 @@ from pydantic import Field
 from toolkit.integrations.scripts.run import ScriptRunner
 from toolkit.integrations.scripts.signatures import Functions
 from toolkit.registry import ToolRegistry, View
-from toolkit.search import Embed, search_tool
+from toolkit.search import search_tool
+from toolkit.similarity import Embed
 from toolkit.tool import Tool, make_tool
 
 __all__ = ["scriptable"]

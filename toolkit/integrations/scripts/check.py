@@ -12,6 +12,8 @@ _SURE = {"invalid-syntax", "missing-argument", "unknown-argument", "unused-await
 # The value may be fine: its type is a union, or has been widened from that of a literal.
 _UNSURE = re.compile(r" \| |Unknown[\],`]|`None`|`object`|(found|type) `(\w+\[)*dict\[")
 _EXPECTED = re.compile(r"(Expected|declared type) `[^`]*`")
+_EXPECTS_CHOICE = re.compile(r"(Expected|declared type) `(\w+\[)*Literal\[")
+_ANY_CHOICE = re.compile(r"[`\[](str|LiteralString|int)[`\]]")
 
 
 def real_errors(report: str, code: str) -> list[str]:
@@ -32,6 +34,7 @@ def _is_sure(rule: str, severity: str, message: str, code: str) -> bool:
     if rule == "invalid-key":  # it is fine to add a key to a result
         key = re.search(r'key "([^"]*)"', message)
         return bool(key and not re.search(rf"""\[["']{re.escape(key[1])}["']\]\s*=[^=]""", code))
-    if "Literal[" in message and message.endswith(("`str`", "`int`", "[str]`", "[int]`")):
-        return not re.search(r"(Expected|declared type) `(\w+\[)*Literal", message)
-    return not _UNSURE.search(_EXPECTED.sub("", message))
+    found = _EXPECTED.sub("", message)
+    if _EXPECTS_CHOICE.search(message) and _ANY_CHOICE.search(found):
+        return False
+    return not _UNSURE.search(found)

@@ -47,7 +47,7 @@ class Hints(ABC):
         """Spell out objects and lists to the given depth."""
         if not isinstance(schema, dict):
             return "Any"
-        choices = [json.loads(each) for each in self._resolver.choices(schema) or ()]
+        choices = [*(self._resolver.choices(schema) or {}).values()]
         if (
             choices
             and len(choices) <= _MAX_CHOICES

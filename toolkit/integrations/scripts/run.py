@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from toolkit.errors import ToolError
 from toolkit.execution.approvals import decide, may_need_approval
 from toolkit.execution.backends import Backend
 from toolkit.execution.call import CallState
@@ -16,9 +15,9 @@ from toolkit.execution.pipeline import ScriptInvoker, run_all
 from toolkit.execution.results import MAX_READ_CHARS
 from toolkit.execution.serialize import Serializer, as_read, is_text
 from toolkit.execution.truncate import clip, encodable
-from toolkit.integrations.scripts.sandbox import Request, Sandbox, ScriptError, Usage
+from toolkit.integrations.scripts.sandbox import Request, Sandbox, Usage
 from toolkit.integrations.scripts.signatures import Functions, signature_of
-from toolkit.integrations.scripts.workers import borrow_worker
+from toolkit.integrations.scripts.workers import ScriptError, borrow_worker
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.registry import ToolRegistry
 
@@ -67,7 +66,7 @@ class _Script:
             return self._result("" if value is None else _as_text(value, "The script's result"), value)
         except ScriptError as error:
             self._backend.raise_if_abandoned()
-            return self._result(f"Error: {error}{self._list_changes()}", error=ToolError(str(error)))
+            return self._result(f"Error: {error}{self._list_changes()}", error=error)
 
     async def _run_in_sandbox(self) -> None:
         assert self._call.arguments
@@ -138,7 +137,7 @@ class _Script:
             return ""
         return "\nThese calls have already run. Do not repeat them:\n" + "\n".join(self._state.changes)
 
-    def _result(self, last: str, value: Any = None, error: ToolError | None = None) -> ToolResult:
+    def _result(self, last: str, value: Any = None, error: ScriptError | None = None) -> ToolResult:
         """The calls' attachments come along, since a script can do nothing with them."""
         parts = [*self._state.notes, self._sandbox.printed.removesuffix("\n"), last]
         content = "\n".join(filter(None, parts)) or "The script printed nothing, and has no last expression."

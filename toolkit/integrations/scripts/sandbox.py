@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from toolkit.errors import needs_extra
 from toolkit.integrations.scripts.check import real_errors
-from toolkit.integrations.scripts.workers import Worker
+from toolkit.integrations.scripts.workers import ScriptError, Worker
 
 with needs_extra("scripts"):
     import pydantic_monty as monty
@@ -22,10 +22,6 @@ MAX_PRINTED_BYTES = 10 * 2**20
 _MAX_SLEEPS = 10_000
 _FENCE = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
 _OWN_CODE = "<python-input-0>"  # how a traceback names the definitions that come before the script
-
-
-class ScriptError(Exception):
-    """The script cannot go on. The message is for the model."""
 
 
 class Request(NamedTuple):

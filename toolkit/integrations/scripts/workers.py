@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Lock
 
-from toolkit.errors import needs_extra
+from toolkit.errors import ToolError, needs_extra
 from toolkit.forks import after_fork
 
 with needs_extra("scripts"):
-    from pydantic_monty import Monty
+    from pydantic_monty import Monty, MontyError
 
 _MAX_IDLE = 2
 _idle: list["Worker"] = []
@@ -19,11 +19,18 @@ _inherited: list["Worker"] = []
 _first_process: list[int] = []  # the process that has started pydantic-monty's threads
 
 
+class ScriptError(ToolError):
+    """The script cannot go on. The message is for the model."""
+
+
 class Worker:
     """A pool of one process, since a pool of several would keep all that it has ever needed."""
 
     def __init__(self) -> None:
-        self.pool = Monty(max_processes=1).__enter__()
+        try:
+            self.pool = Monty(max_processes=1).__enter__()
+        except (OSError, RuntimeError, MontyError) as error:
+            raise ScriptError("The sandbox could not be started.") from error
         self.pid: int | None = None  # while a script runs
         self.is_killed = False
         self._lock = Lock()
@@ -47,7 +54,7 @@ class Worker:
 def borrow_worker() -> Iterator[Worker]:
     _first_process[:] = _first_process or [os.getpid()]
     if _first_process != [os.getpid()]:  # it would wait for those threads forever
-        raise ChildProcessError("A process that was forked after a script had run cannot run scripts.")
+        raise ScriptError("Scripts cannot run here: this process was forked from one that had run some.")
     try:
         worker = _idle.pop()
     except IndexError:
