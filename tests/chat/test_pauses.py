@@ -15,6 +15,7 @@ from toolkit import (
     InvalidArguments,
     handlers,
 )
+from toolkit.integrations.scripts import scriptable
 
 
 def yes_to(rig, **request):
@@ -162,3 +163,21 @@ def test_a_restored_pause_does_not_get_the_context_of_another_conversation(serve
     rig.client.messages = saved
     assert rig.resume({pause.value.pending[0].token: True}) == "Paid."
     assert "Ada" not in rig.last_sent()
+
+
+def paused_in_a_script(rig):
+    code = "[await note('a'), await note('pay')]"
+    rig.start(Reply(calls=[Call("run_script", {"code": code})]), Reply("Done."))
+    rig.client.executor = rig.client.executor.using(registry=scriptable(rig.client.executor.registry))
+    return yes_to(rig)
+
+
+def test_a_script_is_resumed(rig):
+    assert rig.resume(paused_in_a_script(rig)) == "Done."
+    assert (rig.ran, "noted pay" in rig.last_sent()) == (["a", "pay"], True)
+
+
+def test_the_model_hears_what_an_abandoned_script_has_done(rig):
+    paused_in_a_script(rig)
+    assert rig.chat("Never mind.") == "Done."
+    assert (rig.ran, "noted a" in rig.last_sent()) == (["a"], True)

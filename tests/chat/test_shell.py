@@ -210,7 +210,9 @@ def test_a_growing_answer_is_split_only_between_finished_blocks():
 
 
 def test_scripts_are_offered_and_their_calls_need_approval(chat):
-    calls = [Call("run_script", {"code": code}) for code in ("await invoice()", "await pay(amount=5, memo='a')")]
+    calls = [
+        Call("run_script", {"code": code}) for code in ("await invoice()", "await pay(amount=5, memo='a')")
+    ]
     ran = chat(["Go"], Reply(calls=calls), Reply("Done."), flags=[TOOLS, "--model", "m", "--scripts"])
     assert [tool["function"]["name"] for tool in ran.requests[0]["tools"]] == ["run_script"]
     assert "✓ invoice: " in ran.err

@@ -257,7 +257,9 @@ def test_a_script_asks_for_each_approval_and_goes_on(mode, folder):
         async with fastmcp.Client(stdio, mode=mode, elicitation_handler=answer) as client:
             assert [tool.name for tool in await client.list_tools()] == ["run_script"]
             code = "while True: print(await pay())"
-            return (await client.call_tool("run_script", {"code": code}, raise_on_error=False)).content[0].text
+            return (
+                (await client.call_tool("run_script", {"code": code}, raise_on_error=False)).content[0].text
+            )
 
     text = asyncio.run(main())
     assert (text.startswith("paid\npaid\nError"), text.count("pay({})"), "denied" in text) == (True, 2, True)
