@@ -187,3 +187,66 @@ def test_the_choices_of_a_key_are_compared(diff):
     few, more = (TYPED.format(hint=f"dict[Literal[{keys}], int]", leaf="int") for keys in ("'a'", "'a', 'b'"))
     assert diff(few, more)[0] == 0
     assert diff(more, few) == (1, ['breaking: f.value: as a key, no longer takes "b"'])
+
+
+@pytest.mark.parametrize("flags", FLAGS, ids=" ".join)
+def test_a_plain_optional_still_takes_null(diff, flags):
+    required = TYPED.format(hint="int | None", leaf="int")
+    optional = TYPED.format(hint="int | None = None", leaf="int")
+    assert diff(required, optional, flags)[0] == 0
+    assert diff(optional, optional, flags) == (0, ["No changes."])
+
+
+def odd(pattern=r"^\p{L}+$", variants=("text", "link"), required=("left",)):
+    """A schema for which each dialect moves something into a description."""
+    node = {"type": "object", "properties": {"left": {"$ref": "#/$defs/node"}}, "required": [*required]}
+    properties = {
+        "filter[id]": {"type": "string", "pattern": pattern},
+        "at": {"type": "array", "prefixItems": [{"type": "number"}] * 2, "items": False},
+        "tree": {"$ref": "#/$defs/node"},
+    }
+    branches = [
+        {"properties": {"kind": {"const": name}, name: {"type": "string"}}, "required": ["kind", name]}
+        for name in variants
+    ]
+    return foreign({"properties": properties, "oneOf": branches, "$defs": {"node": node}})
+
+
+@pytest.mark.parametrize("format", ["openai", "gemini", "ollama"])
+def test_what_fitting_moved_into_descriptions_is_compared(diff, format):
+    flags = ["--format", format]
+    assert diff(odd(), odd(), flags) == (0, ["No changes."])
+    assert diff(odd(), odd(variants=("text", "link", "file")), flags)[0] == 0
+    assert diff(odd(), odd(required=()), flags) == (0, ["harmless: t.tree.left: is now optional"])
+    status, lines = diff(odd(required=()), odd(), flags)
+    assert (status, lines[-1]) == (1, "breaking: t.tree.left: is now required")
+    assert diff(odd(), odd(variants=("text",)), flags)[0] == 1
+    status, [line] = diff(odd(), odd(pattern="^(?!a)"), flags)
+    assert (status, line) == (1, "breaking: t.filter_id: 'pattern' is now \"^(?!a)\"")
+
+
+PAIR = {"type": "array", "prefixItems": [{"type": "number"}] * 2, "minItems": 2, "maxItems": 2}
+AS_STRING = "A value.\nWrite the JSON array as a string.\nJSON Schema: "
+NULL = {"type": "null"}
+
+
+@pytest.mark.parametrize(
+    ("strict", "value"),
+    [
+        (False, {"anyOf": [PAIR, NULL], "description": "A value."}),
+        (
+            True,
+            {
+                "anyOf": [NULL, {"type": "string"}],
+                "description": AS_STRING + json.dumps({"anyOf": [PAIR, NULL]}),
+            },
+        ),
+    ],
+)
+def test_a_file_from_before_schemas_were_fitted(cli, write, strict, value):
+    required = ["value"] if strict else []
+    schema = {"type": "object", "properties": {"value": value}, "required": required}
+    entry = {"name": "f", "description": "Does.", "parameters": schema | {"additionalProperties": False}}
+    write("old.json", json.dumps([{"type": "function", "function": entry | {"strict": strict}}]))
+    write("tools.py", TYPED.format(hint="tuple[float, float] | None = None", leaf="int"))
+    assert cli("diff", "old.json", "tools.py") == (0, "No changes.\n", "")

@@ -75,3 +75,46 @@ def test_draft_7_ignores_what_is_beside_a_reference():
 
     assert breaking_changes(schema({"type": "string"}, {}), schema({}, {"type": "string"}))
     assert not breaking_changes(schema({}, {"type": "string"}), schema({}, {}))
+
+
+def closed(**properties):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+BRANCHES = {  # each takes a branch's number, and the schema of a field
+    "tagged": lambda number, field: tagged(f"k{number}", size=field),
+    "untagged": lambda number, field: closed(**{f"key{number}": field}),
+    "constants": lambda number, field: {"const": number},
+    "different deep inside": lambda number, field: closed(at=closed(**{f"key{number}": field})),
+    "patterns": lambda number, field: {"type": "string", "pattern": f"^{number}:"},
+}
+
+
+@pytest.mark.parametrize(
+    ("keyword", "name"),
+    [("anyOf", name) for name in BRANCHES] + [("oneOf", name) for name in [*BRANCHES][:3]],
+)
+def test_a_large_union_takes_few_steps(keyword, name):
+    """A comparison of each branch with each would pass the limit on steps, and count as breaking."""
+
+    def union(numbers, kind):
+        return around({keyword: [BRANCHES[name](number, {"type": kind}) for number in numbers]})
+
+    old, new = union(range(1000), "integer"), union(reversed(range(1001)), "number")
+    assert breaking_changes(old, new) == []
+    assert 1 <= len(breaking_changes(new, union(range(1000), "number"))) <= 3
+    assert all(path[:1] == ("x",) for path, _ in breaking_changes(new, old))
+
+
+def test_a_last_branch_that_takes_anything_is_found():
+    branches = [closed(**{f"key{number}": {"type": "string"}}) for number in range(100)]
+    open_ones = [{"type": "object", "required": [f"other{number}"]} for number in range(100)]
+    assert (
+        breaking_changes(around({"anyOf": branches}), around({"anyOf": [*open_ones, {"type": "object"}]}))
+        == []
+    )

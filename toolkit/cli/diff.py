@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from toolkit.cli.target import add_target, load_registry
 from toolkit.cli.terminal import UsageError, read_text, show_line
 from toolkit.providers.fit import DIALECTS, fit
+from toolkit.providers.notes import join_lines
 from toolkit.providers.saved import Saved, read_tools, with_notes_read
 from toolkit.providers.strict import make_strict
 from toolkit.providers.wire import Json
 from toolkit.schema.breaking_changes import breaking_changes
 from toolkit.schema.drafts import upgrade
-from toolkit.schema.fields import Path, dotted, rows
+from toolkit.schema.fields import Path, Row, dotted, rows
 from toolkit.schema.types import canonical_json, with_null_said
 from toolkit.schema.walk import FOR_OTHER_KEYS
 from toolkit.tool import Tool
@@ -55,22 +56,25 @@ def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
     """Give the breaking and the harmless changes."""
     harmless: list[Change] = [((), "has a new description")] if saved.description != tool.description else []
     old, enforced = _comparable(saved.parameters), with_null_said(tool.validator.schema)
-    forms = []
+    old_text = canonical_json(old)
+    forms = {}
     for form in map(_comparable, _as_saved(tool.validator.schema, enforced, saved.strict_dialect)):
-        if canonical_json(form) == canonical_json(old):
+        forms[canonical_json(form)] = form
+        if old_text in forms:
             return [], harmless
-        forms.append(form)
-    edits, shown = min((([*_edits(old, form)], form) for form in forms), key=lambda pair: len(pair[0]))
+    # A file does not name its format, so today's schema is taken in the form that differs least.
+    edits, shown = min((([*_edits(old, form)], form) for form in forms.values()), key=lambda it: len(it[0]))
 
     new = _comparable(enforced)
     if new["properties"]:
         new = _closed(new)
     old, shown = _closed(old), _closed(shown)
     breaking = breaking_changes(old, new, null_omits=saved.strict_dialect == "openai")
-    if breaking and saved.strict_dialect:
-        # Strict mode loses some rules, such as that of `oneOf`. What it still offers as before is no change.
+    if breaking:
+        # A dialect rewrites some rules, as it does `const`. A parameter that it offers as before is safe.
         narrowed = {path[:1] for path, _ in breaking_changes(old, shown)}
-        breaking = [change for change in breaking if not narrowed.isdisjoint([(), change.path[:1]])]
+        if () not in narrowed:
+            breaking = [it for it in breaking if it.path[:1] in narrowed or (narrowed and not it.path)]
     broken = {path[:1] for path, _ in breaking}
     if () not in broken:
         harmless += [(path, what) for path, what in edits if path[:1] not in broken]
@@ -115,5 +119,10 @@ def _edits(old: Json, new: Json) -> Iterator[Change]:
             yield path, f"is now optional{where}"
         if was.default != now.default:
             yield path, f"had the default {was.default or 'none'}, and now has {now.default or 'none'}{where}"
-        if was.description != now.description:
+        if _descriptions(was).isdisjoint(_descriptions(now)):
             yield path, f"has a new description{where}"
+
+
+def _descriptions(row: Row) -> set[str]:
+    """Where a type is inlined, its description may be replaced by the field's, or follow it."""
+    return {row.description or row.type_description, join_lines(row.description, row.type_description)}

@@ -2,16 +2,19 @@
 
 import json
 import re
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from toolkit.providers import notes
 from toolkit.providers.wire import Json
-from toolkit.schema.combine import intersection
+from toolkit.schema.combine import intersection, union
+from toolkit.schema.types import or_null
 from toolkit.schema.walk import subschemas
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")
 _DEFINITION = rf"#/(?P<section>\$defs|definitions)/(?P<name>[^/ ]*){notes.DEFINED_AS}"
 _QUOTE = re.compile(rf"(?P<lead>{notes.WHOLE_SCHEMA}|{notes.ROOT_RULES}|{_DEFINITION}|)(?P<json>\{{.*\}})")
+_NULL = {"type": "null"}
 _AS_STRING = {notes.AS_STRING.format(kinds) for kinds in ("array", "object", "array or object")}
 
 
@@ -59,26 +62,26 @@ def with_notes_read(schema: Json) -> Json:
 def _read_last_note(node: Json, root: Json) -> bool:
     """Turn the last line of a description into keywords, and say whether it was a note."""
     rest, _, line = node["description"].rpartition("\n")
+    quote = _QUOTE.fullmatch(line)
+    rules = _parsed(quote["json"]) if quote else None
     if line.startswith(notes.PATTERN):
-        rules = {"pattern": line.removeprefix(notes.PATTERN)}
-    elif line in _AS_STRING or line == notes.ONE_OF:
-        rules = {}
-    elif (quote := _QUOTE.fullmatch(line)) and (quoted := _parsed(quote["json"])) is not None:
-        rules = quoted
-        if not quote["lead"] and "type" in rules:  # the author's own words, since no note has that
-            return False
-        if quote["section"]:
-            known, name = root.setdefault(quote["section"], {}), quote["name"]
-            known[name] = {"anyOf": [known[name], rules]} if name in known else rules
-            rules = {}
-    else:
-        return False
-    del node["description"]
-    if rest:
-        node["description"] = rest
-    if line == notes.ONE_OF and "anyOf" in node:
+        _add_rules(node, {"pattern": line.removeprefix(notes.PATTERN)})
+    elif line == notes.ONE_OF and "anyOf" in node:
         node["oneOf"] = node.pop("anyOf")
-    _put_back(node, rules, replaces_type=line.startswith(notes.WHOLE_SCHEMA))
+    elif line in _AS_STRING:
+        pass
+    elif quote is None or rules is None or (not quote["lead"] and "type" in rules):
+        return False  # the author's own words
+    elif quote["section"]:
+        definitions = root.setdefault(quote["section"], {})
+        definitions[quote["name"]] = union([definitions.get(quote["name"], rules), rules])
+    elif quote["lead"] == notes.WHOLE_SCHEMA:
+        _replace_string(node, rules)
+    else:
+        _add_rules(node, rules)
+    node["description"] = rest
+    if not rest:
+        del node["description"]
     return True
 
 
@@ -90,16 +93,20 @@ def _parsed(text: str) -> Json | None:
     return parsed
 
 
-def _put_back(node: Json, rules: Json, replaces_type: bool) -> None:
-    """Strict mode's null for "not given" is a branch of its own, to which the rules do not apply."""
+def _replace_string(node: Json, schema: Json) -> None:
+    """Put back the schema of a value that was offered as a string of JSON."""
+    takes_null = _NULL in node.pop("anyOf", ())
+    node.pop("type", None)
+    node.update(or_null(schema, outside=["default"]) if takes_null else schema)
+
+
+def _add_rules(node: Json, rules: Json) -> None:
     if "default" in rules:
         node["default"] = rules.pop("default")
     if "required" in rules and "properties" in node:
         node["required"] = [*node.get("required", ()), *rules.pop("required")]
     branches = node.get("anyOf", ())
-    is_split = replaces_type or {"type": "null"} in branches
-    for branch in branches if branches and is_split else [node]:
-        if branch != {"type": "null"}:
-            if replaces_type:
-                branch.pop("type", None)
-            branch.update(intersection(branch, json.loads(json.dumps(rules))))
+    # The rules were not about the null by which strict mode skips a key.
+    for part in branches if _NULL in branches else [node]:
+        if part != _NULL:
+            part.update(intersection(part, deepcopy(rules)))

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     required: bool
     default: str
     description: str
+    type_description: str  # that of the X in `X | None`
 
 
 def dotted(path: Path) -> str:
@@ -46,7 +47,10 @@ class Layout:
         notes = self._resolved(node)
         default = canonical_json(notes["default"]) if "default" in notes else ""
         kind = self._type(node, path, form)
-        self.rows.insert(place, Row(path, form, kind, required, default, notes.get("description", "")))
+        branches = [branch for branch in notes.get("anyOf", ()) if branch != {"type": "null"}]
+        inner = self._resolved(branches[0]) if len(branches) == 1 else {}
+        descriptions = notes.get("description", ""), inner.get("description", "")
+        self.rows.insert(place, Row(path, form, kind, required, default, *descriptions))
 
     def _resolved(self, node: Any) -> Schema:
         if not isinstance(node, dict):
@@ -100,6 +104,8 @@ class Layout:
             tags = [f"{name} is {min(values)}" for name, values in choices if len(values) == 1]
             label = next(iter(tags), f"form {number}") if several else ""
             words.append(self._type(branch, path, ", ".join(filter(None, (form, label)))))
+        if any(each.endswith(" or null") for each in words):
+            words = [each for each in words if each != "null"]
         return " or ".join(dict.fromkeys(words))
 
 
