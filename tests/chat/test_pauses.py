@@ -181,3 +181,71 @@ def test_the_model_hears_what_an_abandoned_script_has_done(rig):
     paused_in_a_script(rig)
     assert rig.chat("Never mind.") == "Done."
     assert (rig.ran, "noted a" in rig.last_sent()) == (["a"], True)
+
+
+SCRIPT = "\n".join(f"await note(word={word!r})" for word in ("first", "pay", "second", "pay"))
+
+
+@pytest.fixture
+def scripted(rig):
+    """The rig with scripts. Its reply has a script that pauses twice, between two other calls."""
+    calls = [
+        Call("note", {"word": "before"}),
+        Call("run_script", {"code": SCRIPT}),
+        Call("note", {"word": "after"}),
+    ]
+    rig.start(Reply(calls=calls), Reply("Done."))
+    executor = rig.client.executor
+    rig.client.executor = executor.using(registry=scriptable(executor.registry, always=["note"]))
+    return rig
+
+
+def pause_again(rig, approvals):
+    with pytest.raises(ApprovalRequired) as pause:
+        rig.resume(approvals)
+    return {item.token: True for item in pause.value.pending}
+
+
+def test_a_script_is_resumed_by_one_client_after_another(scripted):
+    approvals = yes_to(scripted)
+    restored(scripted)
+    with pytest.raises(InvalidArguments):
+        scripted.resume(dict.fromkeys(approvals, Approve({"word": 7})))
+    approvals = pause_again(scripted, approvals)
+    restored(scripted)
+    assert scripted.resume(approvals) == "Done."
+    assert scripted.ran == ["before", "first", "pay", "second", "pay", "after"]
+    assert "noted before" in scripted.last_sent() and "not given" not in scripted.last_sent()
+
+
+def test_after_an_abandoned_script_the_model_knows_what_has_run(scripted):
+    pause_again(scripted, yes_to(scripted))
+    restored(scripted)
+    assert scripted.chat("Never mind") == "Done."
+    sent = scripted.last_sent()
+    assert "Do not repeat them:\\n- note: noted first\\n- note: noted pay\\n- note: noted second" in sent
+    assert [sent.count(text) for text in ("noted before", "stopped part way", "did not run")] == [1, 1, 1]
+
+
+def test_a_resume_with_no_answers_loses_nothing_of_a_paused_script(scripted):
+    approvals = yes_to(scripted)
+    saved = list(scripted.client.messages)
+    with pytest.raises(InvalidApproval):
+        scripted.resume({"wrong": True})
+    with pytest.raises(ValueError, match="needs the answers"):
+        scripted.resume()
+    assert scripted.client.messages == saved
+    scripted.resume(pause_again(scripted, approvals))
+    assert scripted.ran == ["before", "first", "pay", "second", "pay", "after"]
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("text", ["", '{"word": "b'])
+def test_a_script_pauses_at_once_beside_a_call_that_was_cut_off(server, provider, text):
+    rig = Rig(server, provider, is_async=False, streams=True)
+    calls = [Call("run_script", {"code": "await note(word='pay')"}), Call("note", text)]
+    rig.start(Reply(calls=calls, cut=True), Reply("Done."))
+    rig.client.executor = rig.client.executor.using(registry=scriptable(rig.client.executor.registry))
+    approvals = yes_to(rig)
+    restored(rig)
+    assert (rig.resume(approvals), rig.ran) == ("Done.", ["pay"])

@@ -114,6 +114,8 @@ class ChatClient:
         pause = find_pause(self._api, self.messages)
         if not pause and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
             raise ValueError("There is nothing to resume: no call is waiting for this client.")
+        if pause and pause.has_run and not approvals:  # only a token leads to the script's saved state
+            raise ValueError("A paused script needs the answers to go on, or its calls would run again.")
         if pause and self.messages != self._paused:  # the last context may be another user's
             if pause.needs_context and context is ...:
                 raise ValueError(

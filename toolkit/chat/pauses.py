@@ -25,6 +25,7 @@ class Pause(NamedTuple):
     start: int  # the place of its stand-ins in the history
     calls: list[ToolCall]
     needs_context: bool
+    has_run: bool  # a script paused after some calls had run
     listings: list[str]  # for each call, the text on what its script has run, or ""
 
 
@@ -85,6 +86,7 @@ def find_pause(api: type[Exchange], messages: list[Json]) -> Pause | None:
             for call, text in zip(calls, texts, strict=True)
         ],
         needs_context=any(line.endswith(HAS_CONTEXT) for line in headlines),
+        has_run=not all(text.startswith((WAITING, UNFINISHED)) for text in texts),
         listings=[text.partition("\n")[2] if text.startswith(STOPPED) else "" for text in texts],
     )
 
