@@ -363,3 +363,17 @@ def test_a_new_turn_does_not_ask_for_an_expired_container(claude):
     claude.chat(tools=SERVER_TOOL)
     claude.chat(tools=SERVER_TOOL)
     assert containers(claude) == [None, None]
+
+
+def test_the_executors_subclass_runs_the_calls(rig):
+    class Forbidding(ToolExecutor):
+        def execute_all(self, calls, **options):
+            raise PermissionError
+
+        aexecute_all = execute_all
+
+    rig.start(notes("a"))
+    rig.client.executor = Forbidding(rig.client.executor.registry)
+    with pytest.raises(PermissionError):
+        rig.chat()
+    assert rig.ran == []

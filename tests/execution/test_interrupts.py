@@ -163,3 +163,21 @@ def test_a_forked_child_waits_for_no_thread_loop_or_turn_of_its_parent(name):
 def test_interrupts_at_random_moments_leave_no_later_call_hanging():
     done = python("-m", "tests.execution.interrupt_storm", 300, timeout=120)
     assert done.stdout == "300 interrupts\n", done.stderr
+
+
+def test_a_token_in_memory_never_runs_its_call_in_a_forked_child():
+    done = program("""
+        def pay(): print("paid in", "parent" if os.getpid() == parent else "child", flush=True)
+        parent, executor = os.getpid(), executor_of(pay, tool={"requires_approval": True})
+        try:
+            executor.execute("pay")
+        except ApprovalRequired as pause:
+            yes = {pause.pending[0].token: True}
+        if not os.fork():
+            try: executor.execute("pay", approvals=yes)
+            except InvalidApproval: print("refused", flush=True)
+            os._exit(0)
+        os.wait()
+        executor.execute("pay", approvals=yes)
+    """)
+    assert done.stdout == "refused\npaid in parent\n", done.stderr

@@ -31,7 +31,7 @@ _JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
 _ATOMS = frozenset({int, float, bool, type(None), date, datetime, Decimal})
 _TEXTS = (str, bytes, bytearray, Image, File)  # alone, these are not quoted
 _GENERATORS = (Iterator, AsyncIterator)
-_SIMPLE = _JSON - {tuple} | {str}
+_PLAIN = _JSON | {str}
 # A key that may have been a number, a boolean or None, and so may equal another key once written.
 _CONVERTED_KEY = r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity)":'
 _PLACEHOLDER = r'"(stream [0-9a-f]{32})"'
@@ -101,10 +101,10 @@ def _builtin_to_json(value: Any) -> str | None:
     try:
         marshal.dumps(value)  # it takes nothing else, so no row, model or generator is inside
         text = _to_json(value).decode()  # it refuses a value that holds itself
-        others = _types_in(value) - _SIMPLE
-        if others - {tuple}:
+        types = _types_in(value)
+        if not types <= _PLAIN:  # such as bytes, which may be binary
             return None
-        may_repeat = others or finder(_CONVERTED_KEY)(text)
+        may_repeat = tuple in types or finder(_CONVERTED_KEY)(text)
         return None if may_repeat and repeats_a_key(text, from_json(text)) else text
     except ValueError:
         return None
@@ -114,7 +114,7 @@ def _types_in(value: Any) -> set[type]:
     """Give the types inside built-in data. The garbage collector lists a whole level in one step."""
     types: set[type] = set()
     level = gc.get_referents(value)
-    while level and types <= _JSON | {str}:
+    while level and types <= _PLAIN:
         types.update(map(type, level))
         level = gc.get_referents(*level)
     return types

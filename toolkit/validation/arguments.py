@@ -37,7 +37,7 @@ def _repair_and_validate(
         raise InvalidArguments(TOO_DEEP) from None
     errors = repair.errors
     if errors and not validator.has_more_rules:
-        raise InvalidArguments(explain(name, errors))
+        raise InvalidArguments(explain(name, errors))  # the repair pass has found them all
     is_convertible = errors and all(error.is_convertible for error in errors)
     if is_convertible and (converted := validator.validate_converted(text)) is not None:
         return converted, text  # as `validate_as_sent` would have, had nothing else needed a repair

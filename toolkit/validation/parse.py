@@ -69,10 +69,12 @@ _DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, object_pa
 
 def parse_object(text: str) -> dict[str, Any]:
     """Read one JSON object, which may be blank, in a code fence or encoded again as a string."""
+    if text[:1] == "{":
+        return parse(text)  # type: ignore[no-any-return]
     value: Any = text
     while isinstance(value, str):
         source = value.strip().removeprefix("\ufeff")
-        fenced = source.startswith("`") and _FENCE.fullmatch(source)
+        fenced = _FENCE.fullmatch(source)
         try:
             value = parse(fenced[1] if fenced else source) if source else None
         except InvalidArguments:
