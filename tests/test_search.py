@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from tests.corpus import corpus_registry
+from tests.corpus import corpus_registry, described_registry
 from toolkit import (
     ApprovalRequired,
     InvalidArguments,
@@ -322,7 +322,7 @@ def test_the_real_tools_approval_limits_and_middleware_hold():
     with pytest.raises(ApprovalRequired) as pause:
         executor.execute("call_tool", call)
     [pending] = pause.value.pending
-    assert (pending.call.name, pending.call.arguments) == ("pay", {"amount": 5})
+    assert (pending.call.name, pending.call.arguments) == ("pay", {"amount": 5, "memo": ""})
     assert executor.execute("call_tool", call, approvals={pending.token: True}).ok
     assert seen == [("pay", {"amount": 5, "memo": ""})]
     assert "limit of 1" in executor.using(approve=lambda ctx: True).execute("call_tool", call).content
@@ -350,3 +350,13 @@ def test_nothing_widens_a_selection(registry, narrow, can_pay):
 
 def test_a_found_tool_may_be_called_by_its_own_name(registry):
     assert ToolExecutor(registry.searchable()).execute("wipe").value == "wiped"
+
+
+def test_a_long_description_does_not_bury_a_tool():
+    manual = "\n\n" + "It takes these options, and follows these rules. " * 40
+    descriptions = {"issues_create": "Create an issue." + manual}
+    descriptions |= {
+        f"create_issue_{part}": f"Create a {part} for an issue.\n\nSee above." for part in ("tag", "pin")
+    }
+    descriptions |= {f"other{number}": "Does another thing.\n\nReally." for number in range(20)}
+    assert described_registry(descriptions).search("create an issue")[0].name == "issues_create"

@@ -26,6 +26,18 @@ _MAX_EMBEDDED_CHARS = 1000  # of a tool's text; its start says what it does, and
 _WORDS_WEIGHT = 0.3  # BM25's share of a blended score
 _BLENDED_MATCHES = 50  # a match by words that ranks lower adds too little to matter
 _MIN_SPREAD = 0.1  # of similarities; a smaller one is not stretched, as it says little
+_MIN_LONG_SHARE = 0.1  # of the tools; if fewer have several paragraphs, summaries are not ranked apart
+
+_MATCHES = "SELECT rowid, -bm25(tools, 3, 1.5, 1) AS score FROM tools WHERE tools MATCH :match"
+_BY_TEXT = f"{_MATCHES} ORDER BY score DESC, rowid LIMIT :limit"
+# BM25 marks a long text down, and an API's main operations have the longest. So names and first paragraphs
+# are also ranked by themselves, with more weight the more descriptions go on past theirs.
+_WITH_SUMMARIES = f"""
+    SELECT rowid, sum(score) AS total FROM (
+        {_MATCHES} UNION ALL
+        SELECT rowid, -bm25(summaries) * :weight FROM summaries WHERE summaries MATCH :match
+    ) GROUP BY rowid ORDER BY total DESC, rowid LIMIT :limit
+"""
 
 _lock = fork_safe_lock()
 _WORD = re.compile(r"[\w\u0900-\u0dff]+")  # `\w` alone would cut Indic words at each vowel sign
@@ -48,10 +60,12 @@ class Index:
 
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         finalize(self, self._database.close)
+        options = "tokenize='porter unicode61 remove_diacritics 2'"
         self._database.execute(
-            "CREATE VIRTUAL TABLE tools USING fts5"
-            "(name, description, parameters, tokenize='porter unicode61 remove_diacritics 2')"
+            f"CREATE VIRTUAL TABLE tools USING fts5(name, description, parameters, {options})"
         )
+        self._database.execute(f"CREATE VIRTUAL TABLE summaries USING fts5(name, summary, {options})")
+        self._summary_weight = 0.0
         self._catalog: Mapping[str, Tool] = {}
         self._rows: dict[int, Tool] = {}
         self._embedded: tuple[Mapping[str, Tool], VectorTable] | None = None  # at the latest search
@@ -76,11 +90,8 @@ class Index:
         with _lock:
             if catalog is not self._catalog:
                 self._follow(catalog)
-            rows = self._database.execute(
-                "SELECT rowid, -bm25(tools, 3, 1.5, 1) AS score FROM tools WHERE tools MATCH ? "
-                "ORDER BY score DESC, rowid LIMIT ?",
-                (match, min(limit, len(catalog))),
-            )
+            values = {"match": match, "limit": min(limit, len(catalog)), "weight": self._summary_weight}
+            rows = self._database.execute(_WITH_SUMMARIES if self._summary_weight else _BY_TEXT, values)
             return {self._rows[row]: score for row, score in rows}
 
     def _blended_scores(
@@ -112,12 +123,21 @@ class Index:
         known = set(kept.values())
         added = dict(enumerate((it for it in catalog.values() if it not in known), max(kept, default=0) + 1))
         with self._database as database:
-            database.executemany("DELETE FROM tools WHERE rowid = ?", zip(self._rows.keys() - kept.keys()))
+            for table in ("tools", "summaries"):
+                database.executemany(
+                    f"DELETE FROM {table} WHERE rowid = ?", zip(self._rows.keys() - kept.keys())
+                )
             database.executemany(
                 "INSERT INTO tools (rowid, name, description, parameters) VALUES (?, ?, ?, ?)",
                 ((row, *_columns(tool)) for row, tool in added.items()),
             )
+            database.executemany(
+                "INSERT INTO summaries (rowid, name, summary) VALUES (?, ?, ?)",
+                ((row, *_summary_columns(tool)) for row, tool in added.items()),
+            )
         self._catalog, self._rows = catalog, kept | added
+        share = sum("\n\n" in tool.description for tool in catalog.values()) / max(len(catalog), 1)
+        self._summary_weight = share if share >= _MIN_LONG_SHARE else 0
 
 
 def check_embed(embed: Embed | None) -> None:
@@ -133,6 +153,11 @@ def _text_to_embed(tool: Tool) -> str:
 def _encodable(text: str) -> str:
     """JSON can carry half of a surrogate pair, which a tokenizer or an HTTP client refuses."""
     return text.encode(errors="replace").decode()
+
+
+def _summary_columns(tool: Tool) -> tuple[str, str]:
+    summary = _words(tool.description.partition("\n\n")[0])
+    return " ".join(_words(tool.name)), " ".join(word for word in summary if word not in _PROSE_STOP_WORDS)
 
 
 def _columns(tool: Tool) -> tuple[str, str, str]:

@@ -300,7 +300,7 @@ def comments_on_issues(way):
     query, name, arguments = "list repository issues", "issues_list-for-repo", {"owner": "o", "repo": "r"}
     if way in CONVERSE:
         code = "sum(issue['comments'] for issue in CALL)"
-        name = name.replace("-", "_") if way == "fastmcp" else name
+        name = "issueslist_for_repo" if way == "fastmcp" else name
         yield from by_script(way, query, name, "owner='o', repo='r'", code, "435", "['result']", True)
         return
     [text] = yield [(name, arguments)]

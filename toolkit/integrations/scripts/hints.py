@@ -1,6 +1,7 @@
 """A JSON Schema as a Python type hint. Where a schema is too large or too odd, the hint says less."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,10 +13,12 @@ from toolkit.schema.walk import UNIONS, item_schemas, lists_every_key, under
 _SCALARS = {"string": "str", "number": "float", "integer": "int", "boolean": "bool", "null": "None"}
 _LIMITS = ["format", "pattern", "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"]
 _LIMITS += ["minLength", "maxLength", "minItems", "maxItems"]
+_LINK = re.compile(r"\[([^][]*)\]\(https?://[^()\s]*\)")
 _MAX_DEPTH = 6
 _MAX_FIELDS = 400  # of one hint, so that schemas that link to each other take little time
 _MAX_CHOICES = 60
 _INLINE_CHARS = 1_200
+_NOTE_CHARS = 400
 _MAX_NOTES = 30  # on the fields within one parameter
 
 
@@ -163,14 +166,22 @@ def notes_on(resolver: RefResolver, schema: Any, name: str) -> Iterator[str]:
         parts = [part for part in resolver.possible_for(node) if id(part) not in seen]
         seen.update(map(id, parts))
         description = next((part["description"] for part in parts if part.get("description")), "")
+        limit = _NOTE_CHARS if path == name else _NOTE_CHARS // 4
         limits = {key: part[key] for part in resolver.certain_for(node) for key in _LIMITS if key in part}
         bounds = ", ".join(f"{key} {value}" for key, value in limits.items())
-        if note := " ".join([*description.split(), *([f"({bounds})"] if bounds else [])]):
-            yield f"{path}: {note}"
+        note = shortened(" ".join(description.split()), limit) + (f" ({bounds})" if bounds else "")
+        if note:
+            yield f"{path}: {note.strip()}"
         for part in parts:
-            if len(waiting) < _MAX_NOTES:
-                waiting += [(f"{path}.{key}", member) for key, member in part.get("properties", {}).items()]
-                waiting += [(f"{path}[]", part["items"])] if "items" in part else []
+            inner = [(f"{path}.{key}", member) for key, member in part.get("properties", {}).items()]
+            inner += [(f"{path}[]", part["items"])] if "items" in part else []
+            waiting += inner[: _MAX_NOTES - len(waiting)]
+
+
+def shortened(text: str, limit: int) -> str:
+    """A link's address is left out, since the model cannot follow it."""
+    text = _LINK.sub(r"\1", text)
+    return text if len(text) <= limit else text[:limit] + "..."
 
 
 def _literal(value: object) -> str:

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from toolkit.integrations.scripts.hints import InlineHints, StubHints, fields_of, notes_on
+from toolkit.integrations.scripts.hints import InlineHints, StubHints, fields_of, notes_on, shortened
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.walk import lists_every_key
 from toolkit.tool import Tool
@@ -105,7 +105,10 @@ class Signature:
     @cached_property
     def _for_model(self) -> str:
         hints = InlineHints(self._resolver)
-        parameters, lines = [], [_shortened(self._description)] if self._description else []
+        parameters, lines = (
+            [],
+            [shortened(self._description, _MAX_DESCRIPTION_CHARS)] if self._description else [],
+        )
         for name, key in self._keys.items():
             schema, is_required = self._fields[key]
             parameters.append(
@@ -117,7 +120,13 @@ class Signature:
             if self._returns
             else "Any"
         )
-        text = "\n".join(lines).replace("\\", "\\\\").replace('"""', "'''").replace("\n", "\n    ")
+        text = (
+            "\n".join(lines)
+            .replace("\\", "\\\\")
+            .replace('"""', "'''")
+            .replace("\n\n", "\n")
+            .replace("\n", "\n    ")
+        )
         body = f'\n    """{text}{" " * text.endswith(chr(34))}"""' if text else " ..."
         return f"({self._joined(parameters)}) -> {returns}:{body}"
 
@@ -151,7 +160,3 @@ _signatures: WeakKeyDictionary[Tool, Signature] = WeakKeyDictionary()
 def signature_of(tool: Tool) -> Signature:
     """Made once for each tool, however many views it is in."""
     return _signatures.get(tool) or _signatures.setdefault(tool, Signature(tool))
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MAX_DESCRIPTION_CHARS else text[:_MAX_DESCRIPTION_CHARS] + "..."
