@@ -146,6 +146,13 @@ def test_max_tools_holds_across_start_and_settings(chat):
     assert "limit of 1 tool calls" in texts(ran.requests[3])[-1]
 
 
+def test_strict_mode_is_a_setting(chat):
+    lines = ["a", "/config set global strict=auto", "b", "/config set global strict=false", "c"]
+    requests = chat(lines, Reply("A"), Reply("B"), Reply("C")).requests
+    requests = [*requests, chat(["d"], Reply("D"), flags=["--model", "m", "--strict=auto"]).requests[-1]]
+    assert ["strict" in each["tools"][0]["function"] for each in requests] == [False, True, False, True]
+
+
 def test_settings_take_effect_at_once_and_keep_the_conversation(chat):
     Path("note.txt").write_text("plum")
     settings = ["local model=n", "local system=Be brief.", "global root=.", "local max_tools=2"]

@@ -18,7 +18,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.truncate import truncate
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.providers import format_results
-from toolkit.providers.wire import Json
+from toolkit.providers.wire import Json, Strict
 from toolkit.tool import Tool, as_names
 
 INTERRUPTED = "Error: This call was interrupted. It may have taken effect."
@@ -46,6 +46,7 @@ class ChatClient:
         client: Any = None,
         on_text: Callable[[str], object] | None = None,
         stop_at: Iterable[str] = (),
+        strict: Strict = False,
     ) -> None:
         if provider not in APIS:
             raise ValueError(f"Unknown provider {provider!r}. ChatClient has {', '.join(map(repr, APIS))}.")
@@ -65,6 +66,7 @@ class ChatClient:
         self.system = system
         self.max_rounds = max_rounds
         self.on_text = on_text
+        self.strict = strict
         self.stop_at = frozenset(as_names(stop_at))
         for name in self.stop_at:
             if getattr(self._tool_of(ToolCall(name)), "name", None) != name:
@@ -158,7 +160,8 @@ class ChatClient:
 
     def _options(self, last: bool) -> Json:
         options = {"model": self.model, **self._request}
-        if "tools" not in options and (tools := self.executor.registry.schemas(self.provider)):
+        registry = self.executor.registry
+        if "tools" not in options and (tools := registry.schemas(self.provider, strict=self.strict)):
             options["tools"] = tools
         if "tool_choice" in (options.get("extra_body") or ()):  # it would override the one set below
             options["extra_body"] = dict(options["extra_body"])

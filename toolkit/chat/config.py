@@ -17,7 +17,7 @@ with needs_extra("chat"):
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
-KEYS = ("model", "provider", "base_url", "system", "system_file", "root", "max_tools")
+KEYS = ("model", "provider", "base_url", "system", "system_file", "root", "max_tools", "strict")
 LOCAL_KEYS = ("model", "system", "max_tools")  # a local file comes with any cloned repository
 _PATH_KEYS = {"root", "system_file"}
 _LOCAL_RULE = f"a local config may set only {', '.join(LOCAL_KEYS)}."
@@ -107,7 +107,7 @@ def _parse(path: Path) -> tomlkit.TOMLDocument:
 def _typed(key: str, text: str) -> Any:
     """Text needs no quotes, but may have them."""
     with suppress(TOMLKitError, ValueError):
-        if key == "max_tools" or text.startswith(('"', "'")):
+        if key in ("max_tools", "strict") or text.startswith(('"', "'")):
             return tomlkit.value(text).unwrap()
     return text
 
@@ -135,6 +135,8 @@ def _check_key(key: str) -> None:
 def _broken_rule(key: str, value: Any) -> str | None:
     if key == "max_tools":
         return None if type(value) is int and value >= 0 else "a whole number, 0 or more"
+    if key == "strict":
+        return None if type(value) is bool or value == "auto" else 'true, false or "auto"'
     if not isinstance(value, str):
         return "a string"
     if key == "provider" and value not in APIS:

@@ -65,6 +65,7 @@ class Shell:
                 registry=self._tools(config["root"]), max_calls=config["max_tools"]
             ),
             on_text=self._screen.stream,
+            strict=config["strict"] or False,
         )
 
     def run(self) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
 from toolkit.chat.apis import APIS
 from toolkit.chat.files import ShellError
+from toolkit.cli.schema import add_strict
 from toolkit.cli.target import add_scripts, add_target, load_registry, offered
 from toolkit.cli.terminal import UsageError, inert
 from toolkit.registry import ToolRegistry
@@ -24,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system-file", metavar="FILE", help="a file with the system prompt")
     parser.add_argument("--root", metavar="DIR", help="add tools that read the files under this folder")
     parser.add_argument("--max-tools", metavar="N", type=int, help="limit tool runs over the shell's life")
+    add_strict(parser, default=None)
     add_scripts(parser)
     parser.add_argument("-p", dest="text", metavar="TEXT", help="take one turn, then exit")
 

@@ -16,13 +16,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_format(parser: argparse.ArgumentParser, *, default: str | None) -> None:
     parser.add_argument("--format", choices=FORMATS, default=default, help="the provider's format")
-    parser.add_argument("--strict", action="store_true", help="use the provider's strict mode")
+    add_strict(parser, default=False)
+
+
+def add_strict(parser: argparse.ArgumentParser, *, default: bool | None) -> None:
+    parser.add_argument(
+        "--strict", action="store_true", default=default, help="use the provider's strict mode"
+    )
     # An option of its own, since an optional value would take the target in `--strict tools.py`.
     parser.add_argument(
         "--strict=auto",
         dest="strict",
         action="store_const",
         const="auto",
+        default=default,
         help="use it for each tool that can be strict",
     )
 

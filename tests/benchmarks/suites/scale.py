@@ -102,6 +102,37 @@ def command(library, action):
         )
 
 
+def fit_linked(library, count):
+    """The first listing of a tool whose definitions each refer twice to the next, and hold a tuple."""
+    from toolkit import Tool, ToolRegistry
+
+    pair = {"type": "array", "prefixItems": [{"type": "number"}] * 2, "items": False}
+    definitions = {f"d{count}": {"type": "string"}}
+    for number in range(count):
+        following = {"$ref": f"#/$defs/d{number + 1}"}
+        definitions[f"d{number}"] = {"properties": {"left": following, "right": following, "at": pair}}
+    schema = {"properties": {"x": {"$ref": "#/$defs/d0"}}, "$defs": definitions}
+    registry = ToolRegistry([Tool.from_schema("walk", "Walks.", schema, len)])
+    start = time.perf_counter()
+    offered = registry.schemas()
+    seconds = time.perf_counter() - start
+    require("prefixItems" not in json.dumps(offered), "the tuples were not made to fit")
+    return {"s": seconds}
+
+
+def diff_union(library, count):
+    """Every branch of a tagged union is widened, and one is added."""
+    from toolkit.schema.breaking_changes import breaking_changes
+
+    def union(size, kind):
+        fields = [{"kind": {"const": f"k{number}"}, "size": {"type": kind}} for number in range(size)]
+        branches = [{"type": "object", "properties": each, "required": ["kind"]} for each in fields]
+        return {"properties": {"x": {"oneOf": branches}}}
+
+    old, new = union(count, "integer"), union(count + 1, "number")
+    return time_calls(breaking_changes, [(old, new)], lambda changes, *_: changes == [])
+
+
 JOBS = [
     *(
         Job(f"registry of {count:,}", partial(many_tools, count=count), fresh=True, once=count >= 1000)
@@ -121,6 +152,14 @@ JOBS = [
     Job("growth over a million calls, sync", partial(memory_growth, tool=echo), ("toolkit",), once=True),
     Job(
         "growth over a million calls, async", partial(memory_growth, tool=async_echo), ("toolkit",), once=True
+    ),
+    *(
+        Job(f"fit {count:,} linked definitions", partial(fit_linked, count=count), ("toolkit",))
+        for count in [100, 1000]
+    ),
+    *(
+        Job(f"diff a union of {count:,}", partial(diff_union, count=count), ("toolkit",))
+        for count in [100, 1000]
     ),
     Job("command: print the schemas", partial(command, action="schema"), ("toolkit", "fastmcp")),
     Job("command: make one call", partial(command, action="call"), ("toolkit", "fastmcp")),
