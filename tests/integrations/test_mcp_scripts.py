@@ -69,7 +69,7 @@ def test_a_dismissed_question_tells_the_model_what_has_run(mode):
     told = text(shop.run(mode=mode))
     assert (shop.booked, shop.paid) == (1, [1])
     assert "gave no answer" in told
-    ran = told.partition("do not repeat them:\n")[2].splitlines()
+    ran = told.partition("the approval was asked for:\n")[2].splitlines()
     assert [line.partition(":")[0] for line in ran] == ["- book", "- pay"]
 
 

@@ -81,6 +81,20 @@ def test_nulls_in_a_schema_and_in_arguments_survive(mode):
     assert text(call(executor, "echo", {"x": None}, mode=mode)) == '{"x":null}'
 
 
+def test_a_schema_that_names_its_draft_is_listed_as_written_if_providers_take_it():
+    written = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "$defs": {"town": {"type": "string"}},
+        "properties": {"town": {"$ref": "#/$defs/town"}},
+    }
+    odd = written | {"anyOf": [{"required": ["town"]}, {"maxProperties": 0}]}
+    executor = over(Tool.from_schema("plain", None, written, len), Tool.from_schema("odd", None, odd, len))
+    listed = [it.input_schema for it in talk(executor, lambda client: client.list_tools()).tools]
+    assert listed[0] == written
+    assert "anyOf" not in listed[1]
+
+
 @eras
 def test_a_cursor_or_a_tool_that_is_unknown_is_a_protocol_error(mode):
     async def conversation(client):

@@ -133,7 +133,7 @@ def _question(call: ToolCall) -> str:
 
 
 def _already_ran(calls: list[str]) -> str:
-    lines = ["These calls had already run, so do not repeat them:", *(f"- {call}" for call in calls)]
+    lines = ["These calls ran before the approval was asked for:", *(f"- {call}" for call in calls)]
     return clip("\n".join(lines), _NOTE_CHARS) if calls else ""
 
 

@@ -24,6 +24,8 @@ from toolkit.integrations.mcp.structured import StructuredOutput, structured_out
 from toolkit.messages import ToolResult
 from toolkit.providers.mcp import write_result
 from toolkit.registry import ToolRegistry
+from toolkit.schema.inline import inline_refs
+from toolkit.schema.types import Schema
 from toolkit.tool import Tool
 
 Request = ServerRequestContext[Any]
@@ -128,7 +130,9 @@ class _ToolServer(Server[Slots]):
         tools = ToolRegistry([registry[called]] if called and called in registry else registry)
         entries = tools.schemas("mcp")
         for entry in entries:
-            if output := self._output_of(tools[entry["name"]], request):
+            tool = tools[entry["name"]]
+            entry["inputSchema"] = _listed_schema(tool, entry["inputSchema"])
+            if output := self._output_of(tool, request):
                 entry["outputSchema"] = output.schema(request.protocol_version)
         return types.ListToolsResult.model_validate({"tools": entries})
 
@@ -185,6 +189,14 @@ async def _cancelled_once(work: Coroutine[Any, Any, Value]) -> Value:
         if task.cancel():
             with CancelScope(shield=True):
                 await asyncio.gather(task, return_exceptions=True)
+
+
+def _listed_schema(tool: Tool, fitted: Schema) -> Schema:
+    """MCP wants a schema that names its draft kept as written. It is, unless a provider would reject it."""
+    written = tool.validator.schema
+    if "$schema" in written and inline_refs(written) | {"$schema": None} == fitted | {"$schema": None}:
+        return tool.parameters
+    return fitted
 
 
 def _takes_request(context: Any) -> bool:
