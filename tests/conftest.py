@@ -5,6 +5,7 @@ import pytest
 
 from tests.postgres import MISSING, find_programs, running_server
 from toolkit import default_registry
+from toolkit.execution import stores
 
 # A shell starts a background job with Ctrl-C ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -43,3 +44,14 @@ def store_path(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return {"sqlite": str(tmp_path / "store.db"), "memory": ":memory:"}[request.param]
+
+
+@pytest.fixture
+def skip_time(monkeypatch):
+    """Call it to move the stores' clock on by some seconds."""
+
+    def skip(seconds):
+        clock = stores.time
+        monkeypatch.setattr(stores, "time", lambda: clock() + seconds)
+
+    return skip

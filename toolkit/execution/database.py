@@ -3,9 +3,10 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
 from toolkit.forks import fork_safe_lock
@@ -19,6 +20,7 @@ MEMORY = ":memory:"
 FORMAT_VERSION = 1
 _APPLICATION_ID = 0x746B6170  # "tkap": tells this file from another program's database
 _WAIT_SECONDS = 30
+_LONGEST_PAUSE = 0.02  # between two tries at a busy file
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS approvals (token TEXT UNIQUE, scope TEXT, call TEXT, expires REAL)",
     "CREATE INDEX IF NOT EXISTS approvals_by_expiry ON approvals (expires)",
@@ -29,6 +31,10 @@ _TABLES = (
 # A fork waits for these. SQLite would hand the child a lock that no thread of the child can release.
 _memory_lock = fork_safe_lock()
 _file_lock = fork_safe_lock()
+
+
+class WrongFile(OSError, ValueError):
+    """The file is another program's database, or a later release's."""
 
 
 class Database(ABC):
@@ -87,28 +93,43 @@ class SqliteFile(Database):
 
     @contextmanager
     def transaction(self, wait: float = _WAIT_SECONDS) -> Iterator[Execute]:
+        """It waits for a busy file without `_file_lock`, which other files and a fork need."""
+        deadline, pause = monotonic() + wait, 0.001
+        while True:
+            with ExitStack() as stack:
+                try:
+                    connection = stack.enter_context(self._begin(max(deadline - monotonic(), 0)))
+                except TimeoutError:
+                    if monotonic() >= deadline:
+                        raise
+                else:
+                    yield connection.execute
+                    return
+            sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    @contextmanager
+    def _begin(self, wait: float) -> Iterator["Connection"]:
+        """Raise `TimeoutError` at once if another process is writing."""
         import sqlite3
 
         if not _file_lock.acquire(timeout=wait):
             raise TimeoutError(*self.unusable("it is locked").args)
         try:
-            with closing(self._connect(wait)) as connection, connection:
+            if self._private and not os.path.exists(self.name):
+                with suppress(OSError):  # SQLite will say why
+                    Path(self.name).touch(0o600)
+            with closing(sqlite3.connect(self.name, timeout=0)) as connection, connection:
+                connection.execute("PRAGMA synchronous = EXTRA")  # or a power cut could undo the last commit
                 connection.execute("BEGIN IMMEDIATE")
+                connection.execute(f"PRAGMA busy_timeout = {wait * 1000:.0f}")  # a commit waits for readers
                 self._lay_out(connection)
-                yield connection.execute
+                yield connection
         except sqlite3.Error as error:
             is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             raise (TimeoutError if is_busy else OSError)(*self.unusable(error).args) from error
         finally:
             _file_lock.release()
-
-    def _connect(self, wait: float) -> "Connection":
-        import sqlite3
-
-        if self._private and not os.path.exists(self.name):
-            with suppress(OSError):  # SQLite will say why
-                Path(self.name).touch(0o600)
-        return sqlite3.connect(self.name, timeout=wait)
 
     def _lay_out(self, connection: "Connection") -> None:
         [application] = connection.execute("PRAGMA application_id").fetchone()
@@ -118,11 +139,11 @@ class SqliteFile(Database):
             connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         elif application != _APPLICATION_ID:
-            raise ValueError(
+            raise WrongFile(
                 f"'{self.name}' is another program's database. Give the store a file of its own."
             )
         elif version != FORMAT_VERSION:
-            raise ValueError(
+            raise WrongFile(
                 f"The store '{self.name}' has format version {version}, and this release of toolkit "
                 f"reads version {FORMAT_VERSION}. Upgrade toolkit."
             )

@@ -1,7 +1,7 @@
 """`astream`: runs a batch in a task, and passes on what happens in any thread."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from toolkit.execution.concurrency import Work
 from toolkit.messages import ToolEvent
 
 
-async def stream_events(calls: list[CallState], answer: Step[None]) -> AsyncIterator[ToolEvent]:
+async def stream_events(calls: list[CallState], answer: Step[None]) -> AsyncGenerator[ToolEvent, None]:
     """Closing the iterator cancels the batch, as cancelling `aexecute_all` does."""
     backend, work = Awaiting(), Work()
     events: asyncio.Queue[ToolEvent | None] = asyncio.Queue()

@@ -1,6 +1,6 @@
 """`ToolExecutor`: its options, and the ways to give it calls. `pipeline` has what then happens to them."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from copy import copy
 from functools import partial
 from itertools import islice
@@ -185,7 +185,7 @@ class ToolExecutor:
         context: object = None,
         approvals: Approvals = None,
         idempotency_key: str | None = None,
-    ) -> AsyncIterator[ToolEvent]:
+    ) -> AsyncGenerator[ToolEvent, None]:
         """As `aexecute_all`, but yield each call's start, progress and result when it happens."""
         from toolkit.execution.events import stream_events
 

@@ -4,7 +4,7 @@ import atexit
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
@@ -19,8 +19,15 @@ with needs_extra("postgres"):
     from psycopg_pool import ConnectionPool
 
 _MAX_CONNECTIONS = 10  # of each process
-_WAIT_SECONDS = 10
+_WAIT_SECONDS = 5  # for a connection
 _DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
+# Nothing is set for the whole session, so this works behind any pooler and with any server's defaults.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = '10s';
+    SET LOCAL idle_in_transaction_session_timeout = '30s';  -- a frozen worker keeps no lock
+    SELECT to_regclass('toolkit_approvals'), to_regclass('toolkit_records');
+"""
 _TABLES = """
     SELECT pg_advisory_xact_lock(1953194352);  -- workers that start together take turns
     CREATE TABLE IF NOT EXISTS toolkit_approvals
@@ -43,53 +50,50 @@ class Postgres(Database):
         self._pool: ConnectionPool | None = None
         self._lock = threading.Lock()
         self._inherited: list[object] = []
-        atexit.register(self._close)
+        atexit.register(lambda: self._close(self._pool))
         after_fork(self._leave_to_parent)
 
     @contextmanager
     def transaction(self) -> Iterator[Execute]:
         try:
-            with self._open().connection() as connection:
+            with ExitStack() as stack:
+                pool = self._open()
+                try:
+                    connection = stack.enter_context(_begin(pool))
+                except psycopg.OperationalError:
+                    # The server has restarted, or is down. The pool would be slow to find out which.
+                    self._close(pool)
+                    connection = stack.enter_context(_begin(self._open()))
                 yield partial(_execute, connection)
         except psycopg.Error as error:
-            if isinstance(error, psycopg.OperationalError):
-                self._close()  # the pool would reconnect slowly, and would not say why it cannot
             raise self.unusable(self._without_password(str(error))) from None
 
     def _open(self) -> ConnectionPool:
-        if pool := self._pool:
-            return pool
-        # Unprepared statements and this isolation level work behind any pooler and any default.
-        settings: Any = _DEFAULTS | conninfo_to_dict(self._url) | {"prepare_threshold": None}
-        with psycopg.connect(**settings) as connection:
-            if connection.execute("SELECT to_regclass('toolkit_records')").fetchone() == (None,):
-                connection.execute(_TABLES)
-        with self._lock:
-            self._pool = self._pool or ConnectionPool(
-                kwargs=settings,
-                min_size=0,
-                max_size=_MAX_CONNECTIONS,
-                timeout=_WAIT_SECONDS,
-                max_idle=60,
-                num_workers=1,
-                configure=lambda each: each.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED),
-                check=self._check,
-                open=True,
-            )
-            return self._pool
-
-    def _check(self, connection: psycopg.Connection) -> None:
+        if not self._lock.acquire(timeout=_WAIT_SECONDS):
+            raise self.unusable("the server does not answer")
         try:
-            ConnectionPool.check_connection(connection)
-        except psycopg.Error:
-            if pool := self._pool:
-                pool.drain()  # the server has restarted, so the other connections are dead too
-            raise
+            if self._pool is None:
+                settings: Any = _DEFAULTS | conninfo_to_dict(self._url)
+                psycopg.connect(**settings).close()  # a pool would not say why it cannot connect
+                self._pool = ConnectionPool(
+                    kwargs=settings | {"autocommit": True, "prepare_threshold": None},
+                    min_size=0,
+                    max_size=_MAX_CONNECTIONS,
+                    timeout=_WAIT_SECONDS,
+                    max_idle=60,
+                    num_workers=1,
+                    open=True,
+                )
+            return self._pool
+        finally:
+            self._lock.release()
 
-    def _close(self) -> None:
-        with self._lock:
-            pool, self._pool = self._pool, None
-        if pool:
+    def _close(self, pool: ConnectionPool | None) -> None:
+        """Another thread may have replaced the pool already, and the new one must stay."""
+        if pool and not pool.closed:
+            with self._lock:
+                if self._pool is pool:
+                    self._pool = None
             pool.close(timeout=0.5)
 
     def _leave_to_parent(self) -> None:
@@ -106,6 +110,16 @@ class Postgres(Database):
 
 
 open_postgres = cache(Postgres)
+
+
+@contextmanager
+def _begin(pool: ConnectionPool) -> Iterator[psycopg.Connection]:
+    """One round trip begins, tests the connection and looks for the tables. The pool commits."""
+    with pool.connection() as connection:
+        tables = connection.execute(_BEGIN).set_result(-1).fetchall()[0]
+        if None in tables:
+            connection.execute(_TABLES)
+        yield connection
 
 
 def _execute(connection: psycopg.Connection, statement: str, values: tuple[Any, ...] = ()) -> Any:

@@ -83,8 +83,8 @@ class Store:
         if (now := time()) > database.last_purge + min(self.ttl, _PURGE_SECONDS):
             database.last_purge = now
             with suppress(OSError), database.transaction() as execute:  # the caller's work has succeeded
-                execute("DELETE FROM records WHERE expires <= ?", (now,))
                 execute("DELETE FROM approvals WHERE expires <= ?", (now - DAY,))
+                execute("DELETE FROM records WHERE expires <= ?", (now,))
 
 
 class Unspent(NamedTuple):
@@ -190,6 +190,8 @@ def _open_database(path: str | os.PathLike[str], *, private: bool) -> Database:
         from toolkit.execution.postgres import open_postgres
 
         return open_postgres("postgresql://" + path[url.end() :].strip())
+    if re.search(r"^postgres(ql)?:/|\b(dbname|password)=", path):  # or it would be shown, as a file's name
+        raise ValueError("Give a PostgreSQL server as a postgresql:// URL, in a str.")
     file = shared_file(os.path.abspath(path), private)
     file.check()
     return file
