@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from toolkit.errors import ToolError
 from toolkit.images import image_type
@@ -121,6 +121,9 @@ class Approve:
     """A yes. With `arguments`, the call runs with those in place of its own, and the model is told."""
 
     arguments: Arguments = None
+
+    # Or, where a request's body has `Approve | Deny`, pydantic would read a misspelt no as a yes.
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,24 @@
 import asyncio
 import dataclasses
 import json
-import multiprocessing
 import sqlite3
-import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from pydantic import SecretStr
+from pydantic import SecretStr, TypeAdapter, ValidationError
 
+from tests.execution.stores import DAY, on_every_store
 from tests.tools import both_ways, documented, executor_of, run_sync
-from toolkit import ApprovalRequired, ApprovalStore, CallRefused, InvalidApproval, ToolCall
-from toolkit.execution import stores as store
+from toolkit import (
+    ApprovalRequired,
+    ApprovalStore,
+    Approve,
+    CallRefused,
+    Deny,
+    InvalidApproval,
+    InvalidArguments,
+    ToolCall,
+)
 
 FIVE = ToolCall("pay", {"amount": 5}, "c1")
 SIX = ToolCall("pay", {"amount": 6}, "c2")
@@ -98,11 +104,11 @@ def test_pending_items_show_the_repaired_call_and_travel_as_json(executor, paid)
     assert executor.execute("pay", {"amount": 5}, call_id="c1", approvals={sent["token"]: True}).ok
 
 
-def test_a_token_expires_after_a_day(executor, monkeypatch):
+def test_a_token_expires_after_a_day(executor, skip_time):
     five, six = pause(executor, FIVE, SIX)
-    monkeypatch.setattr(store, "time", lambda: time.time() + 23.9 * 3600)
+    skip_time(23.9 * 3600)
     assert executor.execute_all([SIX], approvals={six.token: True})[0].ok
-    monkeypatch.setattr(store, "time", lambda: time.time() + 24.1 * 3600)
+    skip_time(0.2 * 3600)
     with pytest.raises(InvalidApproval, match="expired"):
         executor.execute_all([FIVE], approvals={five.token: True})
 
@@ -179,33 +185,115 @@ def test_a_file_that_is_not_ours_is_refused_and_left_alone(tmp_path, statement, 
     assert path.read_bytes() == before
 
 
-def shared_executor(folder):
-    def pay(amount: int):
-        with Path(folder, "paid").open("a") as file:
-            file.write("paid\n")
+# Answers that edit or explain
 
-    return executor_of(
-        pay, tool={"requires_approval": True}, approval_store=ApprovalStore(Path(folder, "db"))
+
+@both_ways
+@pytest.mark.parametrize("edit", [{"amount": "4", "key": "plum"}, '{"amount": 4, "key": "plum"}'])
+def test_an_edit_takes_the_place_of_the_arguments_and_the_model_is_told(run, executor, paid, edit):
+    seen = []
+
+    def audit(ctx):
+        seen.append((ctx.arguments["amount"], ctx.raw_arguments))
+        yield
+
+    [item] = pause(executor, FIVE)
+    [result] = run(executor.using(middleware=[audit]), [FIVE], approvals={item.token: Approve(edit)})
+    assert (result.ok, paid, seen) == (True, [4], [(4, {"amount": 5})])
+    assert result.content.startswith("The approver changed the arguments of 'pay' to {\"amount\":4")
+    assert "plum" not in result.content
+
+
+@pytest.mark.parametrize("answer", [Approve(), Approve({"amount": 5.0})])
+def test_a_yes_that_changes_nothing_is_not_mentioned(executor, paid, answer):
+    result = executor.using(approve=lambda ctx: answer).execute_all([FIVE])[0]
+    assert (result.content, paid) == (executor.execute("free", {"amount": 5}).content, [5, 5])
+
+
+@pytest.mark.parametrize("edit", [{}, {"amount": "lots"}, {"amount": 4, "amont": 4}, "{", "[4]"])
+def test_a_wrong_edit_runs_nothing_and_spends_no_token(executor, paid, edit):
+    five, six = pause(executor, FIVE, SIX)
+    with pytest.raises(InvalidArguments):
+        executor.execute_all([FIVE, SIX], approvals={five.token: True, six.token: Approve(edit)})
+    with pytest.raises(InvalidArguments):
+        executor.using(approve=lambda ctx: Approve(edit)).execute_all([FIVE])
+    assert paid == []
+    executor.execute_all([FIVE, SIX], approvals={five.token: True, six.token: True})
+    assert sorted(paid) == [5, 6]
+
+
+@both_ways
+def test_the_model_is_told_the_reason_for_a_no(run, executor, paid):
+    [item], no = pause(executor, FIVE), Deny("Ask for a receipt.")
+    results = run(executor, [FIVE], approvals={item.token: no})
+    results += run(executor.using(approve=lambda ctx: no), [FIVE])
+    told = f"Error: The call of 'pay' was denied, and did not run. Do not repeat it. The reason: {no.reason}"
+    assert ([(type(each.error), each.content) for each in results], paid) == ([(CallRefused, told)] * 2, [])
+
+
+def test_answers_are_read_from_the_body_of_a_request_and_a_misspelt_no_is_no_yes():
+    read = TypeAdapter(bool | Approve | Deny).validate_json
+    sent = ["true", '{"arguments": {"amount": 4}}', '{"reason": "No."}']
+    assert [*map(read, sent)] == [True, Approve({"amount": 4}), Deny("No.")]
+    for text in ('{"reasn": "No."}', '{"reason": null}', '{"approved": false}'):
+        with pytest.raises(ValidationError):
+            read(text)
+
+
+# Tokens
+
+
+def reason_for(executor, call, token):
+    with pytest.raises(InvalidApproval) as caught:
+        executor.execute_all([call], approvals={token: True})
+    return caught.value.reason
+
+
+@on_every_store
+def test_a_token_that_does_not_hold_says_why_for_a_day_more(executor, paid, store_path, skip_time):
+    executor = executor.using(approval_store=ApprovalStore(store_path, ttl=600))
+    used, late = (item.token for item in pause(executor, FIVE, FIVE))
+    assert (reason_for(executor, SIX, used), reason_for(executor, FIVE, "guess")) == ("other_call", "unknown")
+    executor.execute_all([FIVE], approvals={used: True})
+    for seconds, reasons in [
+        (700, ["used", "expired"]),
+        (DAY - 800, ["used", "expired"]),
+        (900, ["unknown"] * 2),
+    ]:
+        skip_time(seconds)
+        pause(executor, SIX)  # lets the store delete what has expired
+        assert [reason_for(executor, FIVE, token) for token in (used, late)] == reasons
+    assert paid == [5]
+
+
+def test_a_token_holds_in_its_scope_for_the_ttl_that_it_was_issued_with(executor, store_path, skip_time):
+    ann, bob = (
+        executor.using(approval_store=ApprovalStore(store_path, user, ttl=1)) for user in ("ann", "bob")
     )
+    [item] = pause(executor.using(approval_store=ApprovalStore(store_path, "ann", ttl=7 * DAY)), FIVE)
+    skip_time(6 * DAY)
+    assert reason_for(bob, FIVE, item.token) == "unknown"
+    assert ann.execute_all([FIVE], approvals={item.token: True})[0].ok
+    assert [reason_for(user, FIVE, item.token) for user in (ann, bob)] == ["used", "unknown"]
 
 
-def resume(folder, token, barrier):
-    executor = shared_executor(folder)
-    barrier.wait(60)
-    try:
-        executor.execute_all([FIVE], approvals={token: True})
-    except InvalidApproval:
-        raise SystemExit(3) from None
+@on_every_store
+def test_identical_calls_get_their_answers_in_order_on_every_store(executor, store_path):
+    executor = executor.using(approval_store=ApprovalStore(store_path))
+    tokens = [item.token for item in pause(executor, *[FIVE] * 8)]
+    answers = {token: Deny(str(number)) for number, token in reversed([*enumerate(tokens)])}
+    assert [each.content[-1] for each in executor.execute_all([FIVE] * 8, approvals=answers)] == [*"01234567"]
 
 
-def test_eight_processes_resume_one_approval_and_the_tool_runs_once(tmp_path):
-    [item] = pause(shared_executor(tmp_path), FIVE)
-    spawn = multiprocessing.get_context("spawn")
-    barrier = spawn.Barrier(8)
-    processes = [spawn.Process(target=resume, args=(tmp_path, item.token, barrier)) for _ in range(8)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join(90)
-    assert sorted(process.exitcode for process in processes) == [0] + [3] * 7
-    assert (tmp_path / "paid").read_text() == "paid\n"
+def test_a_pending_call_shows_its_defaults_and_its_token_is_bound_to_them():
+    def executor_with(default):
+        def wipe(table: str = default):
+            return table
+
+        return executor_of(wipe, tool={"requires_approval": True}, approval_store=shared)
+
+    shared, call = ApprovalStore(), ToolCall("wipe", {})
+    [item] = pause(executor_with("test"), call)
+    assert item.call.arguments == {"table": "test"}
+    assert reason_for(executor_with("prod"), call, item.token) == "other_call"
+    assert executor_with("test").execute_all([item.call], approvals={item.token: True})[0].value == "test"

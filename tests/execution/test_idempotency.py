@@ -179,6 +179,21 @@ def test_a_middleware_may_run_its_call_twice_at_once(executor, bank):
     assert bank.paid == [5, 5]
 
 
+def test_a_run_that_a_middleware_leaves_behind_does_not_start_unrecorded(executor, bank):
+    later = []
+
+    async def defer(ctx, call_next):
+        later.append(call_next)
+        return "Queued."
+
+    async def main():
+        await executor.using(middleware=[defer]).aexecute_all([PAY], idempotency_key="k")
+        await asyncio.gather(later[0](), return_exceptions=True)
+
+    asyncio.run(main())
+    assert (send(executor, PAY).ok, bank.paid) == (True, [5])
+
+
 # It has ended after its caller had stopped waiting
 
 
@@ -197,7 +212,9 @@ def test_a_result_that_comes_after_a_timeout_is_kept(run, stored, bank):
 def test_a_result_that_comes_after_its_caller_left_is_kept(stored, bank, calls):
     asyncio.run(cancel_once(bank.started, stored.aexecute_all(calls, idempotency_key="k")))
     bank.finish.set()
-    results = eventually(lambda: stored.execute_all(calls, idempotency_key="k"), lambda all: all[-1].ok and all[0].ok)
+    results = eventually(
+        lambda: stored.execute_all(calls, idempotency_key="k"), lambda all: all[-1].ok and all[0].ok
+    )
     assert results[0].content == "secret"
     assert sorted(bank.paid, key=str) == [5, "slow"][-len(calls) :]
 
@@ -266,8 +283,8 @@ def test_a_call_that_was_refused_runs(executor, bank):
 def test_a_call_that_timed_out_in_the_queue_of_a_pool_runs(executor, bank):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(bank.finish.wait, 60)
-        assert not send(executor.using(pool=pool, timeout=0.1), PAY).ok
-        assert eventually(lambda: send(executor, PAY), is_known).ok
+        assert not send(executor.using(pool=pool, timeout=0.3), PAY).ok
+        assert send(executor, PAY).ok
         bank.finish.set()
     assert bank.paid == [5]
 

@@ -140,7 +140,7 @@ def answer_to_json(answer: Answer) -> Any:
     edit = answer.arguments
     if edit is None:
         return True
-    return {"arguments": edit if isinstance(edit, str) else to_json(dict(edit)).decode()}
+    return {"arguments": edit if isinstance(edit, str) else to_json(edit, fallback=dict).decode()}
 
 
 def answer_from_json(data: Any) -> Answer:

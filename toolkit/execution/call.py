@@ -70,7 +70,7 @@ class CallState:
     @property
     def has_started(self) -> bool:
         """Whether its tool has begun. Ask only when no run is still waiting for a thread."""
-        return any(work is None or work.begin() for work in self.runs)
+        return any(work is None or (work.begin() and not work.is_withdrawn) for work in self.runs)
 
     @property
     def has_timed_out(self) -> bool:

@@ -30,6 +30,7 @@ class Work:
     """
 
     is_task = False
+    is_withdrawn = False  # from a pool's queue, so its tool never began
 
     def __init__(self) -> None:
         self.done = self.stopped = False

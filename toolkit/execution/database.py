@@ -139,9 +139,7 @@ class SqliteFile(Database):
             connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         elif application != _APPLICATION_ID:
-            raise WrongFile(
-                f"'{self.name}' is another program's database. Give the store a file of its own."
-            )
+            raise WrongFile(f"'{self.name}' is another program's database. Give the store a file of its own.")
         elif version != FORMAT_VERSION:
             raise WrongFile(
                 f"The store '{self.name}' has format version {version}, and this release of toolkit "

@@ -17,6 +17,7 @@ from toolkit.execution.approvals import answer_from_json, answer_to_json
 from toolkit.execution.backends import Backend
 from toolkit.execution.call import CallState, log_error
 from toolkit.execution.concurrency import finish_at_exit, in_thread
+from toolkit.execution.interrupts import Abandoned
 from toolkit.execution.serialize import as_read, is_text
 from toolkit.execution.stores import Records, ResultStore, digest, new_id
 from toolkit.messages import Answer, File, Image, PendingApproval, ToolCall, ToolResult
@@ -122,6 +123,7 @@ class Entry:
 
     def __init__(self, journal: Journal, call: CallState) -> None:
         self.held: bytes | None = None  # what the record held before this request
+        self.replayed: ToolResult | None = None  # from a request that got to the call first, after the load
         self._journal = journal
         self._call = call
         self._is_claimed = False
@@ -150,6 +152,8 @@ class Entry:
             error = CallRefused("The call could not be recorded, so it did not run. You may try it again.")
             error.__cause__ = cause
             return self._call.failure(f"Error: {error}", error)
+        if self._is_closed:  # a middleware has left this run behind, and a repeat would not know of it
+            raise Abandoned
         return result
 
     def release(self) -> None:
@@ -200,11 +204,12 @@ class Entry:
 
     def _claim(self) -> ToolResult | None:
         with self._lock:
-            if self._is_closed:
+            if self._is_closed or self._is_claimed:  # a middleware may start two runs at once
                 return None
             with self._journal.store.transaction() as records:
                 if not records.swap(self._name, self.held, _STARTED, self._journal.expires):
-                    return self._replay(records.get(self._name) or _STARTED)
+                    self.replayed = self._replay(records.get(self._name) or _STARTED)
+                    return self.replayed
             self._is_claimed = True
         return None
 
@@ -213,7 +218,9 @@ class Entry:
         data = {} if value in (_STARTED, _ENDED) else json.loads(value)
         if "content" in data:
             return result_from_json(data | {"call_id": call.id, "name": call.name}, call.echo)
-        state = "has ended, but its result was not kept" if value == _ENDED else "may still be running"
+        state = "is still running or was interrupted"
+        if value == _ENDED:
+            state = "has ended, but its result was not kept"
         error = OutcomeUnknown(
             f"An earlier request started this call, which {state}. It was not run again. "
             "The call may have taken effect. Check before you repeat it."

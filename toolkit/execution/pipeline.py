@@ -175,7 +175,9 @@ async def _answer(executor: "ToolExecutor", call: CallState, backend: Backend) -
             if call.entry and not call.has_started:
                 await backend.call(call.entry.release)
         is_too_long = len(result.content) > executor.max_result_chars
-        if (is_too_long or call.note or call.entry) and not call.is_in_script:
+        if call.entry and call.entry.replayed and not call.runs:
+            result = call.entry.replayed  # as it was recorded, and not through the middleware twice
+        elif (is_too_long or call.note or call.entry) and not call.is_in_script:
             result = await backend.call(_cut_and_record, executor, call, result)
         call.result, call.pause = result, None
     if call.on_event:
@@ -185,9 +187,16 @@ async def _answer(executor: "ToolExecutor", call: CallState, backend: Backend) -
 def _cut_and_record(executor: "ToolExecutor", call: CallState, result: ToolResult) -> ToolResult:
     """These come last, so that a middleware sees the whole text, and nothing escapes its redaction."""
     result = cut(executor, call, result)
-    if call.entry and call.runs and not call.has_timed_out:
+    if call.entry and call.runs and (not call.has_timed_out or _ends_with_its_timeout(call)):
         call.entry.record(result)
     return result
+
+
+def _ends_with_its_timeout(call: CallState) -> bool:
+    """Whether no better result can come: the tool was cancelled, and a repeat may not run it again."""
+    work, tool = call.runs[-1], call.tool
+    assert work and tool
+    return _is_cancellation(outcome_of(work)) and not tool.is_safe_to_repeat
 
 
 # Middleware
@@ -268,7 +277,7 @@ def _from_middleware(executor: "ToolExecutor", call: CallState, answer: Any) -> 
         return failed(executor, call, error)
 
 
-def _is_cancellation(error: BaseException) -> bool:
+def _is_cancellation(error: object) -> bool:
     return type(error).__module__ == "asyncio.exceptions" and not isinstance(error, Exception)
 
 
@@ -282,6 +291,8 @@ async def _run(executor: "ToolExecutor", call: CallState, backend: Backend) -> T
     if call.error is not None:
         return refused(executor, call, call.error)
     if call.entry and not call.runs and (earlier := await call.entry.claim(backend)):
+        if not call.pause:
+            executor.limits.refund()
         return earlier
     if call.on_event and not call.runs:
         call.on_event(ToolEvent("start", call.id, call.tool_name))

@@ -58,7 +58,11 @@ def _integration_for(pool: Executor) -> Any:
 
 def _submit(pool: Executor, work: Work, function: Callable[[], Any]) -> Any:
     future = pool.submit(function)
-    work.when_stopped(future.cancel)
+
+    def withdraw() -> None:
+        work.is_withdrawn = future.cancel()
+
+    work.when_stopped(withdraw)
     try:
         return future.result()
     except CancelledError:

@@ -133,9 +133,13 @@ class SharedLimits:
     def release(self, call: CallState) -> None:
         """Give back a run that was reserved and not used."""
         if call.is_reserved:
-            with _lock:
-                call.is_reserved = False
-                self.runs = max(self.runs - 1, 0)
+            call.is_reserved = False
+            self.refund()
+
+    def refund(self) -> None:
+        """Give back a run that was counted and did not start."""
+        with _lock:
+            self.runs = max(self.runs - 1, 0)
 
     def spend(self, call: CallState, max_calls: int | None) -> None:
         """Count a run that is about to start, or refuse the call."""
