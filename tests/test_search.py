@@ -6,12 +6,13 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Literal
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from tests.corpus import corpus_registry, described_registry
+from tests.corpus import corpus_registry, load_api
 from toolkit import (
     ApprovalRequired,
     InvalidArguments,
@@ -20,6 +21,7 @@ from toolkit import (
     ToolRegistry,
     UnknownToolError,
 )
+from toolkit.integrations.openapi import load
 from toolkit.providers import FORMATS
 
 
@@ -352,11 +354,12 @@ def test_a_found_tool_may_be_called_by_its_own_name(registry):
     assert ToolExecutor(registry.searchable()).execute("wipe").value == "wiped"
 
 
+@pytest.mark.filterwarnings("ignore:.*is not offered")
 def test_a_long_description_does_not_bury_a_tool():
-    manual = "\n\n" + "It takes these options, and follows these rules. " * 40
-    descriptions = {"issues_create": "Create an issue." + manual}
-    descriptions |= {
-        f"create_issue_{part}": f"Create a {part} for an issue.\n\nSee above." for part in ("tag", "pin")
+    registry = load(load_api("github"), httpx.Client(base_url="http://127.0.0.1:1"))
+    wanted = {
+        "create an issue": "issues_create",
+        "list repository issues": "issues_list-for-repo",
+        "merge pull request": "pulls_merge",
     }
-    descriptions |= {f"other{number}": "Does another thing.\n\nReally." for number in range(20)}
-    assert described_registry(descriptions).search("create an issue")[0].name == "issues_create"
+    assert {query: registry.search(query)[0].name for query in wanted} == wanted

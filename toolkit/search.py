@@ -137,7 +137,7 @@ class Index:
             )
         self._catalog, self._rows = catalog, kept | added
         share = sum("\n\n" in tool.description for tool in catalog.values()) / max(len(catalog), 1)
-        self._summary_weight = share if share >= _MIN_LONG_SHARE else 0
+        self._summary_weight = 2 * share if share >= _MIN_LONG_SHARE else 0
 
 
 def check_embed(embed: Embed | None) -> None:

@@ -1,6 +1,6 @@
 """The target from which docs/builtin-tools.md is made."""
 
 from toolkit import ToolRegistry
-from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
+from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, ReadResult, SearchFiles
 
-tools = ToolRegistry([Calculate, CurrentTime, ReadFile, ListFiles, SearchFiles])
+tools = ToolRegistry([Calculate, CurrentTime, ReadFile, ListFiles, SearchFiles, ReadResult])
