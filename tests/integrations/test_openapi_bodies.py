@@ -141,6 +141,7 @@ def test_a_wrong_file_is_refused(file, words):
         ("application/xml", obj(a=TEXT), "<a/>", None, b"<a/>"),
         ("application/jwt", TEXT, "a.b", None, b"a.b"),
         ("application/yaml", obj(a=TEXT), {"a": "b"}, None, b'{"a":"b"}'),
+        ("application/yaml", {}, "a: b", None, b"a: b"),
         ("application/x-ndjson", {"type": "array"}, [{}, 1], None, b"{}\n1\n"),
         ("application/json-seq", obj(), [{}], None, b"\x1e{}\n"),
         ("application/octet-stream", FILE, "a", None, b"a"),

@@ -241,3 +241,7 @@ def test_a_timed_out_call_frees_its_connection(library, path):
         tools = load({"openapi": "3.1.0", "paths": {path: {"get": {"operationId": "op"}}}}, client)
         assert isinstance(ToolExecutor(tools, timeout=1).execute("op").error, ToolTimeout)
         assert hung_up.wait(20)
+
+
+def test_a_blank_parameter_is_ignored():
+    assert OneOperation(parameters=[{"name": "", "in": "header"}]).properties == {}

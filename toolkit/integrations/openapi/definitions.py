@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 from pydantic_core import to_json
 
-from toolkit.integrations.openapi.schemas import DEFS, SMALL_PATTERN_BYTES, SchemaConverter
+from toolkit.integrations.openapi.schemas import DEFS, SMALL_PATTERN_BYTES, SUBSCHEMAS, SchemaConverter
 from toolkit.schema.compile import MIN_SCHEMAS_FOR_A_VALUE, PATTERN_BYTES, pattern_compiles
 from toolkit.schema.loading import MAX_BYTES, MAX_LEVELS, TOO_LARGE
 from toolkit.schema.types import Schema
-from toolkit.schema.walk import FOR_ITSELF, subschemas, under
+from toolkit.schema.walk import FOR_ITSELF, under
 
 _JOINS = {"$ref", *FOR_ITSELF}
 
@@ -109,17 +109,17 @@ class Definitions:
 
     def _summarize(self, schema: Any) -> _Summary:
         is_valid = jsonschema_rs.meta.is_valid(schema)
-        joining = []
-        for part in subschemas(schema):
-            if not _JOINS.isdisjoint(part):
-                joining.append(part)
-            if "pattern" in part and is_valid:
-                self._patterns.add(part["pattern"])
-                is_valid = pattern_compiles(part["pattern"], SMALL_PATTERN_BYTES)
-            if "patternProperties" in part:
-                is_valid = False
-        refs = dict.fromkeys(part["$ref"] for part in joining if "$ref" in part)
-        return _Summary([*refs], len(to_json(schema)), joining, is_valid)
+        parts = [schema] if isinstance(schema, dict) else []
+        for part in parts:
+            if keywords := part.keys() & SUBSCHEMAS:
+                parts += under(part, keywords)
+        patterns = {part["pattern"] for part in parts if "pattern" in part and is_valid}
+        self._patterns |= patterns
+        is_valid &= all(pattern_compiles(pattern, SMALL_PATTERN_BYTES) for pattern in patterns)
+        is_valid &= not any("patternProperties" in part for part in parts)
+        joining = [part for part in parts if not _JOINS.isdisjoint(part)]
+        refs = sorted({part["$ref"] for part in joining if "$ref" in part})
+        return _Summary(refs, len(to_json(schema)), joining, is_valid)
 
     def _is_sound(self, summary: _Summary) -> bool:
         reaches = map(self._reach, summary.joining)

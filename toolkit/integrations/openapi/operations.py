@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from toolkit.integrations.openapi.bodies import Body, FormMedia, JsonMedia, Media, read_content
+from toolkit.integrations.openapi.bodies import Body, read_content
 from toolkit.integrations.openapi.credentials import Credentials
 from toolkit.integrations.openapi.document import Document, Fields, get, properties_of, required_in
+from toolkit.integrations.openapi.media import FormMedia, JsonMedia, Media
 from toolkit.integrations.openapi.media_types import JSON
 from toolkit.integrations.openapi.requests import RequestTemplate
 from toolkit.integrations.openapi.schemas import SchemaConverter
@@ -18,8 +19,7 @@ from toolkit.schema.types import Schema, any_of
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _READ_ONLY_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
-_PLAIN_OBJECT = {"type", "properties", "required", "description", "examples", "default", "deprecated"}
-_PLAIN_OBJECT |= {"additionalProperties"}
+_PLAIN_OBJECT = {"type", "properties", "required", "description", "examples", "additionalProperties"}
 
 
 class Operation:
@@ -82,7 +82,8 @@ class ArgumentReader:
         by_place = {}  # an operation's own parameter overrides that of its path
         for fields in declared:
             name, location = get(fields, "name", ""), get(fields, "in", "")
-            by_place[location, name.lower() if location == "header" else name] = fields
+            if name or fields.get("required") is True:  # Postman exports its blank rows
+                by_place[location, name.lower() if location == "header" else name] = fields
         for name in request.placeholders:  # documents often forget to declare one
             by_place.setdefault(("path", name), {"name": name, "in": "path", "schema": {"type": "string"}})
         for name in request.query_placeholders:

@@ -5,11 +5,12 @@ from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlencode
 
 from toolkit.errors import ToolError
-from toolkit.integrations.openapi.bodies import Body, JsonMedia, Media, Payload
+from toolkit.integrations.openapi.bodies import Body
 from toolkit.integrations.openapi.credentials import Credentials, Place
+from toolkit.integrations.openapi.media import JsonMedia, Media, Payload
 from toolkit.integrations.openapi.styles import Parameter, segments
 
-PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 class RequestTemplate:
@@ -25,7 +26,7 @@ class RequestTemplate:
         self._path, _, query = path.partition("#")[0].partition("?")
         pairs = [pair for pair in query.split("&") if pair]
         self._fixed_query = [pair for pair in pairs if "{" not in pair]
-        self.placeholders: list[str] = PLACEHOLDER.findall(self._path)
+        self.placeholders: list[str] = _PLACEHOLDER.findall(self._path)
         self.query_placeholders = [pair.partition("=")[0] for pair in pairs if "{" in pair]  # as in `?q={q}`
         self.parameters: list[Parameter] = []
         self.query_string: tuple[str, Media] | None = None  # the argument that is the whole query
@@ -46,9 +47,8 @@ class RequestTemplate:
     def build(self, client: Any, credentials: Credentials, arguments: dict[str, Any]) -> Any:
         """Return httpx's request, or raise `ToolError` for a value that cannot be sent as it is."""
         payload = self._payload(arguments)
-        request = client.build_request(
-            self.method, self._fill_path(arguments), **(payload.arguments if payload else {})
-        )
+        content = payload.arguments if payload else {}
+        request = client.build_request(self.method, self._fill_path(arguments), **content)
         if payload:
             request.headers["Content-Type"] = payload.content_type
         query = [quote(pair, safe="=%+,:/") for pair in self._fixed_query]
@@ -72,7 +72,7 @@ class RequestTemplate:
     def _fill_path(self, arguments: dict[str, Any]) -> str:
         in_path = [each for each in self.parameters if each.location == "path"]
         texts = {each.name: each.in_path(arguments.get(each.key)) for each in in_path}
-        path = PLACEHOLDER.sub(lambda found: texts[found[1]], self._path)
+        path = _PLACEHOLDER.sub(lambda found: texts[found[1]], self._path)
         if not {".", ".."}.isdisjoint(segments(path)):  # two values side by side can make one
             raise ToolError("No segment of the path can be '.' or '..'.")
         return path

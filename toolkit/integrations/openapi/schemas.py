@@ -16,7 +16,7 @@ DEFS = "#/$defs/"
 TOO_DEEP = f"its schemas are nested too deeply, past the limit of {MAX_LEVELS} levels."
 SMALL_PATTERN_BYTES = 100_000
 _NOTES = ("description", "default", "examples", "deprecated")
-_SUBSCHEMAS = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}
+SUBSCHEMAS = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}
 # Any other keyword costs tokens and tells a model nothing, or makes no sense outside its document.
 _KEPT = {
     *(*_NOTES, "type", "format", "enum", "const", "pattern", "minLength", "maxLength"),
@@ -122,7 +122,7 @@ class SchemaConverter:
                 schema[keyword] = self._data(value)
             elif keyword == "$ref":
                 schema[keyword] = self._reference(given, hidden, None if definition is given else definition)
-            elif keyword in _SUBSCHEMAS and keyword != union:
+            elif keyword in SUBSCHEMAS and keyword != union:
                 schema[keyword] = self._convert_held(keyword, value, level, hidden, definition)
         self._spend(2 + 6 * len(schema))
 
@@ -238,8 +238,9 @@ def _add_union(schema: Schema, branches: list[Any]) -> None:
 
 def _describe_foreign_pattern(schema: Schema) -> None:
     """A pattern in the dialect of the server's own language is left for the server to check."""
-    pattern = str(schema["pattern"])
-    if not (pattern_compiles(pattern, SMALL_PATTERN_BYTES) or pattern_compiles(pattern, PATTERN_BYTES // 5)):
+    pattern = schema["pattern"]
+    rooms = (SMALL_PATTERN_BYTES, PATTERN_BYTES // 5)  # the answer for the small one is needed anyway
+    if not (isinstance(pattern, str) and any(pattern_compiles(pattern, room) for room in rooms)):
         del schema["pattern"]
         schema["description"] = f"{schema.get('description', '')}\nIt must match {pattern}".lstrip()
 
