@@ -3,12 +3,12 @@
 import json
 import random
 from copy import deepcopy
-from typing import Literal
+from typing import Annotated, Literal
 
 import jsonschema_rs
 import ollama
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tests.corpus import load_tools
 from tests.providers.rules import check_schema, check_strict, nodes
@@ -198,6 +198,43 @@ def test_an_optional_is_offered_plainly_and_takes_null():
     tool = typed(Literal["a", "b"] | None, None)
     assert offered(tool)["properties"]["x"]["enum"] == ["a", "b"]
     assert run(tool, {"x": None}).ok
+
+
+def test_a_pydantic_fields_own_schema_may_be_sloppy():
+    hint = Annotated[int, Field(ge=0, json_schema_extra={"required": True, "exclusiveMinimum": True})]
+    assert offered(typed(hint))["properties"]["x"] == INT | {"exclusiveMinimum": 0, "description": "The x."}
+
+
+def nested(wrap, levels):
+    return wrap(nested(wrap, levels - 1)) if levels else TEXT | {"pattern": r"(?=\d)"}
+
+
+def links(count):
+    """A chain of definitions of which most cannot be merged with the next."""
+    definitions = {f"d{count}": INT}
+    for n in range(count):
+        following = {"$ref": f"#/$defs/d{n + 1}"}
+        definitions[f"d{n}"] = following | {"minProperties": n} if n % 20 else record(x=following)
+    return {"$ref": "#/$defs/d0", "$defs": definitions}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        record(x=nested(lambda inner: {"not": inner}, 50)),
+        record(x=nested(lambda inner: {"patternProperties": {r"\p{L}": inner}}, 28)),
+        record(x=nested(lambda inner: {"type": "array", "prefixItems": [inner, INT], "items": False}, 28)),
+        links(600),
+        {"anyOf": [record(**{f"p{n}": INT}) for n in range(2000)]},
+        chain(2, "a") | {"x-note": {"$ref": {}, "required": True}, "dependentRequired": {"$ref": ["x"]}},
+        record(x=record(a=INT) | {"anyOf": [{"x-note": {"required": True}}]}),
+    ],
+    ids=range(7),
+)
+def test_an_extreme_schema_is_offered_and_stays_small(schema):
+    tool = foreign(schema)
+    for format in ONE_OF_EACH_DIALECT:
+        assert len(json.dumps(definition(tool, format, "auto"))) < 4 * len(json.dumps(schema)) + 500
 
 
 def check_every_format(tool):

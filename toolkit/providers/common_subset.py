@@ -8,9 +8,9 @@ from toolkit.providers.wire import Json
 _SIMPLE_TYPES = ("string", "integer", "number", "boolean", "object", "null")
 _SIMPLE_KEYWORDS = frozenset({
     *("type", "description", "title", "default", "examples", "deprecated", "enum", "format"),
-    *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "required"),
+    *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
 })  # fmt: skip
-_KEYWORDS = _SIMPLE_KEYWORDS | {"properties", "additionalProperties", "items", "anyOf"}
+_KEYWORDS = _SIMPLE_KEYWORDS | {"properties", "required", "additionalProperties", "items", "anyOf"}
 
 
 def needs_no_fitting(root: Json) -> bool:
@@ -32,6 +32,8 @@ def _is_common(node: Any) -> bool:
     if is_simple(node):
         return True
     if not _KEYWORDS.issuperset(node) or ("enum" in node and "type" not in node):
+        return False
+    if not isinstance(node.get("required", []), list):
         return False
     inner = [*node.get("properties", {}).values(), *node.get("anyOf", ())]
     if "items" in node or "array" in node.get("type", ()):

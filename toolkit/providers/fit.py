@@ -4,6 +4,7 @@ The fitted schema may take more than the original, which the executor still enfo
 out is said in a description.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection
 from typing import Any
@@ -13,12 +14,13 @@ from toolkit.providers.common_subset import is_simple
 from toolkit.providers.notes import ONE_OF, ORIGINAL_NAME, ROOT_RULES, add_note, note_rules, quote
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import as_object
+from toolkit.schema.drafts import upgrade_node
 from toolkit.schema.edit import edit_properties
 from toolkit.schema.flatten import CONDITIONS, flatten
 from toolkit.schema.inline import MAX_GROWTH, REF_PREFIX, Memo, inline_refs, recursive_refs
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import ALL_TYPES, declared_types, shared_type
-from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_subschemas, subschemas
+from toolkit.schema.types import ALL_TYPES, declared_types, is_same_json, shared_type
+from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_subschemas, refs_in
 
 DIALECTS = ("common", "gemini", "ollama")
 
@@ -105,8 +107,9 @@ class _Fitter:
             return as_object(node)
         if is_simple(node):
             return node
+        node = upgrade_node(node)  # a pydantic field's own JSON Schema may be of an older draft
         fitted = self.map(node, self.fit)
-        self.fit_keywords(fitted)
+        self.fit_keywords(fitted, node)
         return fitted
 
     def map(self, node: Json, change: Callable[[Any], Any]) -> Json:
@@ -118,51 +121,50 @@ class _Fitter:
         if self.rules_left_out == before:
             return changed
         if "oneOf" in node and "anyOf" in node:
-            self.leave_out(changed, ["oneOf"])
+            self.leave_out(changed, ["oneOf"], node)
         elif "oneOf" in node:
             changed["anyOf"] = changed.pop("oneOf")
             add_note(changed, ONE_OF)
         for keyword, group in _NEED_EXACT_PARTS.items():
             if keyword in node:
-                self.leave_out(changed, group)
+                self.leave_out(changed, group, node)
         return changed
 
-    def fit_keywords(self, node: Json) -> None:
+    def fit_keywords(self, node: Json, original: Json) -> None:
         if "type" not in node and (kind := shared_type(node.get("enum", ()))):
             node["type"] = kind
-        if "array" in declared_types(node):
-            self.give_items(node)
+        if "array" in declared_types(node) and not isinstance(node.get("items"), dict):
+            if "unevaluatedItems" in node:  # `items` would take its place
+                self.leave_out(node, ["unevaluatedItems"], original)
+            _give_items(node)
         if "pattern" in node and _ODD_PATTERN.search(node["pattern"]):
-            self.leave_out(node, ["pattern"])
+            self.leave_out(node, ["pattern"], original)
         if "patternProperties" in node and any(map(_ODD_PATTERN.search, node["patternProperties"])):
-            self.leave_out(node, FOR_OTHER_KEYS)
+            self.leave_out(node, FOR_OTHER_KEYS, original)
         if "$dynamicRef" in node:
-            self.leave_out(node, ["$dynamicRef", *_UNEVALUATED])
+            self.leave_out(node, ["$dynamicRef", *_UNEVALUATED], original)
         if "$ref" in node and node["$ref"].removeprefix(REF_PREFIX) not in self.definitions:
-            self.leave_out(node, ["$ref", *_UNEVALUATED])
+            self.leave_out(node, ["$ref", *_UNEVALUATED], original)
 
-    def give_items(self, array: Json) -> None:
-        """Make sure that an array has `items`. A tuple of one type becomes a list of that length."""
-        if isinstance(array.get("items"), dict):
-            return
-        leading, rest = item_schemas(array)
-        if "unevaluatedItems" in array:  # `items` would take its place
-            self.leave_out(array, ["unevaluatedItems"])
-        if rest is False:
-            array["maxItems"] = min(len(leading), array.get("maxItems", len(leading)))
-        array.pop("additionalItems", None)
-        array.pop("prefixItems", None)
-        is_tuple = bool(leading) and array.get("maxItems", len(leading) + 1) <= len(leading)
-        if is_tuple and all(quote(each) == quote(leading[0]) for each in leading[1:]):
-            array["items"] = leading[0]
-            return
-        if leading:
-            array["prefixItems"] = leading
-        array["items"] = rest if isinstance(rest, dict) else {}
-
-    def leave_out(self, node: Json, keywords: Collection[str]) -> None:
+    def leave_out(self, node: Json, keywords: Collection[str], original: Json) -> None:
+        """Move keywords into the description as they were. Notes within notes would double their escapes."""
         self.rules_left_out += 1
-        note_rules(node, {keyword: node.pop(keyword) for keyword in keywords if keyword in node})
+        present = [keyword for keyword in keywords if keyword in node]
+        for keyword in present:
+            del node[keyword]
+        note_rules(node, {keyword: original[keyword] for keyword in present})
+
+
+def _give_items(array: Json) -> None:
+    """A tuple of one type becomes a list of that length. Any other array gets `items` that take anything."""
+    leading, rest = item_schemas(array)
+    if rest is False:
+        array["maxItems"] = min(len(leading), array.get("maxItems", len(leading)))
+    is_tuple = bool(leading) and array.get("maxItems", math.inf) <= len(leading)
+    if is_tuple and all(is_same_json(each, leading[0]) for each in leading[1:]):
+        array["items"] = array.pop("prefixItems")[0]
+    else:
+        array["items"] = {}
 
 
 class _GeminiFitter(_Fitter):
@@ -172,12 +174,12 @@ class _GeminiFitter(_Fitter):
         super().__init__(root)
         self.recursive = recursive_refs(root)
 
-    def fit_keywords(self, node: Json) -> None:
+    def fit_keywords(self, node: Json, original: Json) -> None:
         if "const" in node:
             node["enum"] = [node.pop("const")]
-        super().fit_keywords(node)
+        super().fit_keywords(node, original)
         if bounds := [keyword for keyword in ("exclusiveMinimum", "exclusiveMaximum") if keyword in node]:
-            self.leave_out(node, bounds)
+            self.leave_out(node, bounds, original)
         if "$ref" in node and not node.keys() <= {"$ref", "description", "default"}:
             branch = {"$ref": node.pop("$ref")}  # it may have nothing else beside it
             keyword = "allOf" if "anyOf" in node else "anyOf"
@@ -195,16 +197,15 @@ class _GeminiFitter(_Fitter):
         optional = {keyword: node[keyword] for keyword in keywords if keyword in node}
         opened = self.map(node | dict.fromkeys(optional, True), self.open_loops) | optional
         if opened.get("$ref") in self.recursive:
-            self.leave_out(opened, ["$ref", *_UNEVALUATED])
+            self.leave_out(opened, ["$ref", *_UNEVALUATED], node)
         properties, required = node.get("properties", {}), node.get("required", ())
         if looping := [name for name in required if self.is_recursive(properties.get(name))]:
-            opened["required"] = looping
-            self.leave_out(opened, ["required"])
-            opened["required"] = [name for name in required if name not in looping]
+            self.leave_out(opened, ["required"], {"required": looping})
+            opened["required"] = [name for name in required if not self.is_recursive(properties.get(name))]
         return opened
 
     def is_recursive(self, node: Any) -> bool:
-        return any(part.get("$ref") in self.recursive for part in subschemas(node))
+        return not self.recursive.isdisjoint(refs_in(node))
 
 
 def _for_ollama(root: Json) -> Json:

@@ -13,9 +13,9 @@ from toolkit.providers.notes import AS_STRING, DEFINED_AS, WHOLE_SCHEMA, join_li
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import NOTHING
 from toolkit.schema.inline import REF_PREFIX
-from toolkit.schema.refs import RefResolver
+from toolkit.schema.refs import RefResolver, reachable
 from toolkit.schema.types import ALL_TYPES, any_of, choices_in, declared_types, or_null, type_of
-from toolkit.schema.walk import FOR_ITSELF, FOR_OTHER_KEYS, subschemas
+from toolkit.schema.walk import FOR_ITSELF, FOR_MEMBERS, FOR_OTHER_KEYS, refs_in, under
 
 _DROPPED = {"$defs", "title", "$comment", "discriminator"}
 _COMBINATORS = {"$ref", *FOR_ITSELF} - {"not"}
@@ -245,10 +245,10 @@ class _StrictWriter:
         used: Json = {}
         waiting = [strict]
         while waiting:
-            for node in subschemas(waiting.pop()):
-                name = node.get("$ref", "").removeprefix(REF_PREFIX)
-                if name and name not in used:
-                    definition = self.definitions[node["$ref"]]
+            for ref in refs_in(waiting.pop()):
+                name = ref.removeprefix(REF_PREFIX)
+                if name not in used:
+                    definition = self.definitions[ref]
                     if not isinstance(definition, dict):  # it failed after a part of it had referred to it
                         raise _Unsupported(f"its recursive definition {name!r} takes free-form JSON")
                     used[name] = definition
@@ -267,12 +267,9 @@ class _StrictWriter:
         return strict | {"description": join_lines(*lines)}
 
     def quote(self, schema: Json) -> str:
-        self.quoted_refs += [node["$ref"] for node in subschemas(schema) if self.is_ref(node.get("$ref"))]
+        known = self.schema.get("$defs", ())  # under an unknown keyword, a `$ref` may point anywhere
+        self.quoted_refs += [ref for ref in refs_in(schema) if ref.removeprefix(REF_PREFIX) in known]
         return quote(schema)
-
-    def is_ref(self, value: Any) -> bool:
-        """Under an unknown keyword, a `$ref` may point anywhere."""
-        return isinstance(value, str) and value.removeprefix(REF_PREFIX) in self.schema.get("$defs", ())
 
     def quote_definitions(self, strict: Json) -> None:
         """Spell out, once each, the definitions that the quotes refer to."""
@@ -298,7 +295,8 @@ def _is_nothing(node: Json) -> bool:
 
 def _needs_other_keys(properties: Json, rest: Json, is_root: bool) -> bool:
     """Say whether closing an object would shut out keys that its author meant it to have."""
-    for node in subschemas({keyword: rest[keyword] for keyword in _COMBINATORS.intersection(rest)}):
+    conditions = {keyword: rest[keyword] for keyword in _COMBINATORS.intersection(rest)}
+    for node in reachable(conditions, lambda part: [*under(part, (*FOR_ITSELF, *FOR_MEMBERS))]):
         keys = [*node.get("properties", ()), *node.get("required", ())]
         if "$ref" in node or any(key not in properties for key in keys):
             return True

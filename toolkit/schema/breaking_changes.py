@@ -12,9 +12,18 @@ from pydantic_core import to_jsonable_python
 
 from toolkit.schema.cases import Case, CaseSplitter
 from toolkit.schema.drafts import upgrade
-from toolkit.schema.types import Schema, canonical_json, declared_types
+from toolkit.schema.types import Schema, canonical_json, declared_types, is_same_json
 from toolkit.schema.union_index import Summary, UnionIndex
-from toolkit.schema.walk import ANNOTATIONS, DEFINITIONS, IDENTIFIERS, READ_TOGETHER, item_schemas, subschemas
+from toolkit.schema.walk import (
+    ANNOTATIONS,
+    BY_NAME,
+    DEFINITIONS,
+    IDENTIFIERS,
+    READ_TOGETHER,
+    item_schemas,
+    refs_in,
+    subschemas,
+)
 
 # Unions within unions can multiply the work, so it is limited in proportion to the schemas' size.
 _STEPS = 100_000
@@ -209,18 +218,23 @@ class _Comparison:
         if keyword.startswith("unevaluated"):  # it depends on all that is beside it
             return any(self.is_same(part, new) for part in case.parts)
         group = next((each for each in READ_TOGETHER if keyword in each), (keyword,))
-        if keyword == "patternProperties":  # the others depend on it, but not it on them
-            group = (keyword,)
+        if keyword in BY_NAME:  # a dict of schemas, which is not one itself
+            return any(self.is_same_dict(part.get(keyword), new[keyword]) for part in case.parts)
         return any(
             all((key in part) == (key in new) and self.is_same(part.get(key), new.get(key)) for key in group)
             for part in case.parts
+        )
+
+    def is_same_dict(self, old: Schema | None, new: Schema) -> bool:
+        return (
+            old is not None and old.keys() == new.keys() and all(self.is_same(old[it], new[it]) for it in new)
         )
 
     def is_same(self, old: Any, new: Any) -> bool:
         """Say whether two parts of the schemas are equal, as is all that they refer to."""
         pair = id(old), id(new)
         if pair not in self.same:
-            is_same = _is_equal(old, new) and self.changed_refs.isdisjoint(_refs_in(new))
+            is_same = is_same_json(old, new) and self.changed_refs.isdisjoint(refs_in(new))
             self.same[pair] = is_same, old  # a case's own part must stay alive, or its id() is used again
         return self.same[pair][0]
 
@@ -228,29 +242,15 @@ class _Comparison:
         """Give the `$ref`s whose target has changed, or refers to one that has."""
         changed = []
         users = defaultdict(list)
-        for ref in set(_refs_in(self.new.root)):
+        for ref in set(refs_in(self.new.root)):
             old, new = (side.target({"$ref": ref}, True) for side in (self.old, self.new))
-            if not _is_equal(old, new):
+            if not is_same_json(old, new):
                 changed.append(ref)
-            for used in _refs_in(new):
+            for used in refs_in(new):
                 users[used].append(ref)
         for ref in changed:  # grows by their users
             changed += users.pop(ref, ())
         return set(changed)
-
-
-def _is_equal(old: Any, new: Any) -> bool:
-    """Python's `==` is quick to say no, but has 1 equal to True."""
-    return bool(old == new) and canonical_json(old) == canonical_json(new)
-
-
-def _refs_in(value: Any) -> Iterator[str]:
-    """Yield each `$ref` at any depth. The value may also be a keyword's dict or list of schemas."""
-    if isinstance(value, dict) and isinstance(value.get("$ref"), str):
-        yield value["$ref"]
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _refs_in(member)
 
 
 def _is_implied(case: Case, keyword: str, value: Any) -> bool:

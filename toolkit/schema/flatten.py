@@ -39,7 +39,7 @@ def flatten(root: Schema) -> tuple[Schema, Schema]:
         flat.setdefault("additionalProperties", True)
 
     conditions = {keyword: value for keyword, value in root.items() if keyword in CONDITIONS}
-    left_out = [_remainder(_not_in_flat(part), properties, resolver) for part in (conditions, *certain[1:])]
+    left_out = [_remainder(_not_in_flat(part), properties) for part in (conditions, *certain[1:])]
     return flat, reduce(intersection, filter(None, left_out), {})
 
 
@@ -91,13 +91,13 @@ def _required(resolver: RefResolver, certain: list[Schema]) -> list[str]:
     return [*dict.fromkeys(names)]
 
 
-def _remainder(part: Any, properties: Schema, resolver: RefResolver) -> Any:
+def _remainder(part: Any, properties: Schema) -> Any:
     """Shorten a part of the schema to what `properties` does not already say."""
     if not isinstance(part, dict):
         return part
     conditions = {keyword: value for keyword, value in part.items() if keyword in FOR_ITSELF}
-    rest = {keyword: value for keyword, value in part.items() if keyword not in (*IDENTIFIERS, "$ref")}
-    rest |= map_subschemas(conditions, lambda each: _remainder(each, properties, resolver))
+    rest = {keyword: value for keyword, value in part.items() if keyword not in IDENTIFIERS}
+    rest |= map_subschemas(conditions, lambda each: _remainder(each, properties))
     if rest.get("type") == "object":
         del rest["type"]
     # A property that is the same in the list is only named, and not even that where `required` names it.
@@ -110,6 +110,4 @@ def _remainder(part: Any, properties: Schema, resolver: RefResolver) -> Any:
             members[name] = {}
     if members:
         rest = {"properties": members} | rest
-    if "$ref" in part:
-        return intersection(rest, _remainder(resolver.target(part, True), properties, resolver))
     return rest

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from toolkit.schema.combine import intersection
 from toolkit.schema.refs import RefResolver, follow_pointer
 from toolkit.schema.types import Schema
-from toolkit.schema.walk import DEFINITIONS, map_subschemas, subschemas
+from toolkit.schema.walk import ANNOTATIONS, DEFINITIONS, map_subschemas, refs_in
 
 REF_PREFIX = "#/$defs/"
 MAX_GROWTH = 4
@@ -33,10 +33,7 @@ def inline_refs(root: Schema, max_growth: int = MAX_GROWTH, memo: Memo | None = 
 
 def recursive_refs(root: Schema) -> set[str]:
     """Give `$ref`s of which every loop in an inlined schema passes at least one."""
-    uses = {
-        REF_PREFIX + name: [node["$ref"] for node in subschemas(definition) if "$ref" in node]
-        for name, definition in root.get("$defs", {}).items()
-    }
+    uses = {REF_PREFIX + name: refs_in(definition) for name, definition in root.get("$defs", {}).items()}
     return _depth_first(uses, lambda ref: uses.get(ref, ()))[1]
 
 
@@ -122,7 +119,8 @@ class _Inliner:
             if (target := self._target(node)) is not None:
                 name = node["$ref"].replace("#", "/").rpartition("/")[2]
                 self._found.setdefault(id(target), (target, name))
-                uses.append((id(target), depth))
+                may_need_all_of = not node.keys() <= {"$ref", *ANNOTATIONS}
+                uses.append((id(target), depth + may_need_all_of))
         self._targets[key] = _Target(schema, size, deepest, uses)
         return [used for used, _ in uses]
 

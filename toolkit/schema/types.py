@@ -109,6 +109,12 @@ def canonical_json(value: Any) -> str:
     return json.dumps(_with_integers(value), sort_keys=True, ensure_ascii=False)
 
 
+def is_same_json(first: Any, second: Any) -> bool:
+    return bool(first == second) and canonical_json(first) == canonical_json(
+        second
+    )  # `==` is quick to say no
+
+
 def _with_integers(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_integers(member) for key, member in value.items()}

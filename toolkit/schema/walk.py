@@ -53,6 +53,11 @@ def subschemas(schema: object) -> Iterator[Schema]:
                     waiting.append(value)
 
 
+def refs_in(schema: object) -> list[str]:
+    """List the `$ref`s in a schema, at any depth."""
+    return [node["$ref"] for node in subschemas(schema) if isinstance(node.get("$ref"), str)]
+
+
 def map_subschemas(schema: Schema, change: Callable[[Any], Any], without: Collection[str] = ()) -> Schema:
     """Copy a schema, less the keywords `without`, and `change` each schema that stands directly within it.
 
