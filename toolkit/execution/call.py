@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,44 +16,36 @@ if TYPE_CHECKING:
     from toolkit.execution.journal import Entry, Pause
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class CallState:
     """What the executor knows of a call. Tools and hooks never see it: they get its `context`."""
 
+    name: str  # as the model wrote it
+    raw_arguments: Arguments
+    id: str | None
+    data: object
+    on_progress: OnProgress | None
+    runs: list[Work | None] = field(default_factory=list)  # one for each start of the tool, retries included
     tool: Tool | None = None
     arguments: dict[str, Any] | None = None  # once they are valid
-    text = "{}"  # the JSON that they came from
+    text: str = "{}"  # the JSON that they came from
     error: BaseException | None = None  # why the tool must not run
-    is_denied = False  # it needed an approval, and did not get one
-    is_reserved = False  # it holds one of `max_calls`, and has not yet used it
+    is_denied: bool = False  # it needed an approval, and did not get one
+    is_reserved: bool = False  # it holds one of `max_calls`, and has not yet used it
     work: Work | None = None  # where its tool runs, if not in place
     echo: Mapping[str, Any] | None = None
-    note = ""  # tells the model of an approver's edit
+    note: str = ""  # tells the model of an approver's edit
     result: ToolResult | None = None
-    position = "0"  # in its batch
+    position: str = "0"  # in its batch
     entry: "Entry | None" = None  # its record, where the batch may come again
     on_event: Callable[[ToolEvent], object] | None = None
     _context: ToolContext[Any] | None = None
 
     # For scripts
-    is_in_script = False
+    is_in_script: bool = False
     pause: "Pause | None" = None  # where this script has stopped
     waiting: "Sequence[CallState]" = ()  # the calls of that pause, once it is resumed
     undecided: "Sequence[CallState]" = ()  # those of its calls that have just made it stop
-
-    def __init__(
-        self,
-        name: str,
-        raw_arguments: Arguments,
-        id: str | None,
-        data: object,
-        on_progress: OnProgress | None,
-    ) -> None:
-        self.name = name  # as the model wrote it
-        self.raw_arguments = raw_arguments
-        self.id = id
-        self.data = data
-        self.on_progress = on_progress
-        self.runs: list[Work | None] = []  # an item for each time that the tool has started, retries included
 
     @property
     def tool_name(self) -> str:

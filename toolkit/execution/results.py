@@ -17,9 +17,11 @@ MAX_READ_CHARS = 10_000_000  # of a generator whose whole result is used
 
 
 def succeeded(call: CallState, output: Output) -> ToolResult:
-    value, text, images, files, fault, _ = output
+    value, fault = output.value, output.fault
     if fault is None:
-        return ToolResult(call.id, call.name, text, value, images, files=files, echo=call.echo)
+        return ToolResult(
+            call.id, call.name, output.text, value, output.images, None, True, output.files, call.echo
+        )
     log_error("The result of tool %r cannot be sent", call.tool_name, fault)
     why = fault if isinstance(fault, Unserializable) else type(fault).__name__
     error = OutcomeUnknown(

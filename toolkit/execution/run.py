@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from types import CoroutineType
+from typing import Any
 
 from toolkit.context import ToolContext
 from toolkit.define.invoke import Invoker
@@ -15,7 +17,8 @@ from toolkit.execution.serialize import Output, Serializer
 Outcome = Output | BaseException  # what a tool returned, or what it raised
 
 
-class Run(NamedTuple):
+@dataclass(slots=True)
+class Run:
     """All that one run needs. It pickles where its parts do, so that a process pool can take it."""
 
     invoker: Invoker
@@ -29,12 +32,12 @@ class Run(NamedTuple):
             return await self._within_providers(self.invoker, backend)
         try:
             value = self.invoker(self.arguments, self.context)
+            if backend.is_async and type(value) is CoroutineType:  # the common case, without another step
+                value = await value
             if _is_awaitable_type(type(value)):
                 return await backend.run_async(partial(self._finish, value))
             output = self.serializer.serialize(value)
-            if finish := output.finish:
-                return await backend.run_async(lambda _: finish())
-            return output
+            return await backend.run_async(partial(_read_streams, output)) if output.finish else output
         except BaseException as error:
             return error
 
@@ -45,7 +48,7 @@ class Run(NamedTuple):
                 arguments = self.arguments | await invoker.provide(self.context, stack)
                 if backend.work and backend.work.stopped:
                     raise InterruptedError("Its caller had gone before the tool could begin.")
-                outcome = await self._replace(invoker=invoker.inner, arguments=arguments).here(backend)
+                outcome = await Run(invoker.inner, arguments, self.context, self.serializer).here(backend)
                 if isinstance(outcome, BaseException):
                     raise outcome
         except BaseException as error:
@@ -55,8 +58,11 @@ class Run(NamedTuple):
     async def _finish(self, value: Any, backend: Backend) -> Output:
         while _is_awaitable_type(type(value)):
             value = await value
-        output = self.serializer.serialize(value)
-        return await output.finish() if output.finish else output
+        return await _read_streams(self.serializer.serialize(value), backend)
+
+
+async def _read_streams(output: Output, backend: Backend) -> Output:
+    return await output.finish() if output.finish else output
 
 
 def outcome_of(work: Work) -> Outcome:

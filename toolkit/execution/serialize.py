@@ -6,14 +6,14 @@ import os
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Set, ValuesView
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, from_json
 
@@ -31,13 +31,15 @@ _JSON = frozenset({dict, list, tuple, int, float, bool, type(None)})
 _ATOMS = frozenset({int, float, bool, type(None), date, datetime, Decimal})
 _TEXTS = (str, bytes, bytearray, Image, File)  # alone, these are not quoted
 _GENERATORS = (Iterator, AsyncIterator)
-_PLAIN = _JSON | {str}
+_PLAIN_OR_TUPLE = _JSON | {str}
+_PLAIN = _PLAIN_OR_TUPLE - {tuple}
 # A key that may have been a number, a boolean or None, and so may equal another key once written.
-_CONVERTED_KEY = r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity)":'
+_has_converted_key = finder(r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity)":')
 _PLACEHOLDER = r'"(stream [0-9a-f]{32})"'
 
 
-class Output(NamedTuple):
+@dataclass(slots=True)
+class Output:
     """What a tool returned, and how it reads to a model."""
 
     value: Any
@@ -101,23 +103,17 @@ def _builtin_to_json(value: Any) -> str | None:
     try:
         marshal.dumps(value)  # it takes nothing else, so no row, model or generator is inside
         text = _to_json(value).decode()  # it refuses a value that holds itself
-        types = _types_in(value)
-        if not types <= _PLAIN:  # such as bytes, which may be binary
-            return None
-        may_repeat = tuple in types or finder(_CONVERTED_KEY)(text)
+        may_repeat = _has_converted_key(text)
+        level = gc.get_referents(value)  # the garbage collector lists all that is one level down
+        while level:
+            if not _PLAIN.issuperset(map(type, level)):
+                if not _PLAIN_OR_TUPLE.issuperset(map(type, level)):  # such as bytes, which may be binary
+                    return None
+                may_repeat = True  # a tuple may be a key
+            level = gc.get_referents(*level)
         return None if may_repeat and repeats_a_key(text, from_json(text)) else text
     except ValueError:
         return None
-
-
-def _types_in(value: Any) -> set[type]:
-    """Give the types inside built-in data. The garbage collector lists a whole level in one step."""
-    types: set[type] = set()
-    level = gc.get_referents(value)
-    while level and types <= _PLAIN:
-        types.update(map(type, level))
-        level = gc.get_referents(*level)
-    return types
 
 
 class _Walk:
