@@ -36,6 +36,7 @@ from toolkit import Approve, Deny, InvalidArguments, ToolExecutor, ToolRegistry,
 from toolkit.integrations.langchain import to_langchain
 from toolkit.integrations.openai_agents import to_openai_agents
 from toolkit.integrations.pydantic_ai import to_pydantic_ai
+from toolkit.integrations.scripts import scriptable
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -269,6 +270,26 @@ def test_with_an_approver_nothing_pauses(driver):
     outcome = driver.start(executor, [pay(5), pay(5000)])
     assert (outcome.pending, executor.ran) == ([], [5])
     assert "Too much." in outcome.heard["c1"]
+
+
+@pytest.mark.parametrize("framework", ["agent", "pydantic-ai", "openai-agents"])
+@pytest.mark.parametrize(("approve", "paid"), [(None, []), (lambda ctx: True, [5000])])
+def test_an_approval_inside_a_script_needs_an_approver(framework, approve, paid):
+    executor = bank(approve=approve)
+    view = executor.using(registry=scriptable(executor.registry))
+    outcome = DRIVERS[framework]().start(view, [("run_script", {"code": "await pay(amount=5000)"})])
+    assert (outcome.pending, executor.ran) == ([], paid)
+    assert ("paid 5000" if paid else "was denied") in outcome.heard["c0"]
+
+
+@pytest.mark.parametrize("framework", ["agent", "pydantic-ai", "openai-agents"])
+def test_a_yes_to_a_script_is_none_to_its_calls(framework):
+    executor, driver, registry = bank(), DRIVERS[framework](), ToolRegistry()
+    registry.register(scriptable(executor.registry)["run_script"], requires_approval=True)
+    guarded = ToolExecutor(registry)
+    assert driver.start(guarded, [("run_script", {"code": "await note(); await pay(amount=5000)"})]).pending
+    assert "'pay' was denied" in driver.resume(guarded, {"c0": True}).heard["c0"]
+    assert executor.ran == ["note"]
 
 
 def resume_elsewhere(drivers):
