@@ -225,12 +225,12 @@ def _for_ollama(root: Json) -> Json:
 
 def _ollama_parameter(node: Json, resolver: RefResolver) -> Json:
     rules = {keyword: value for keyword, value in node.items() if keyword != "title"}
-    if "const" in rules:
+    types = resolver.types(node)
+    if "const" in rules and types:
         rules["enum"] = [rules.pop("const")]
     fitted = {keyword: rules.pop(keyword) for keyword in _OLLAMA_PROPERTY if keyword in rules}
     if "prefixItems" in rules and "items" in fitted:  # alone, it would apply to the leading items too
         rules["items"], fitted["items"] = fitted["items"], {}
-    types = resolver.types(node)
     if "type" not in fitted and types and types != ALL_TYPES:  # the server reads a model's output by type
         names = sorted(types - {"integer"} if "number" in types else types)
         fitted["type"] = names[0] if len(names) == 1 else names
