@@ -54,7 +54,8 @@ class Work:
     def end(self, value: Any = None, error: BaseException | None = None) -> None:
         self.value, self.error = value, error
         self.done = True
-        self._stop_callbacks.clear()
+        if not self.stopped:  # or else `stop` may be half way through them, in another thread
+            self._stop_callbacks.clear()
         _call_once(self._done_callbacks)
 
     def when_done(self, callback: Callable[[], object]) -> None:
