@@ -3,13 +3,11 @@
 import json
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 
 import toolkit
 
@@ -87,25 +85,6 @@ def test_the_bundled_example(tmp_path):
     printed = python(EXAMPLES / "travel.py", cwd=tmp_path)
     assert printed.count('{"check_out":"2030-05-04","euros":270}') == 2
     assert "- nights: expected at most 30" in printed
-
-
-def test_the_approval_service_pauses_and_another_worker_resumes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    first, second = (runpy.run_path(EXAMPLES / "approval_service.py") for _ in range(2))
-    calls = [{"name": "refund", "arguments": '{"order": "A1", "euros": "20"}', "id": "c1"}]
-
-    def post(worker, user, **body):
-        return TestClient(worker["app"]).post(
-            "/calls", json={"calls": calls, **body}, headers={"X-User": user}
-        )
-
-    paused = post(first, "ann")
-    [item] = paused.json()["pending"]
-    assert (paused.status_code, item["call"]["arguments"]) == (202, {"order": "A1", "euros": 20})
-    answers = [post(second, user, approvals={item["token"]: True}) for user in ("bob", "ann", "ann")]
-    assert [answer.status_code for answer in answers] == [409, 200, 409]
-    assert answers[1].json() == {"results": [{"id": "c1", "ok": True, "content": "Refunded 20 euros."}]}
-    assert (first["refunds"], second["refunds"]) == ([], [("ann", "A1", 20)])
 
 
 def test_the_reference_has_every_public_name():

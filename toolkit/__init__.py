@@ -18,7 +18,18 @@ from toolkit.errors import (
     ToolTimeout,
     UnknownToolError,
 )
-from toolkit.messages import Approve, Deny, File, Image, PendingApproval, ToolCall, ToolEvent, ToolResult
+from toolkit.messages import (
+    Answer,
+    Approve,
+    CallNext,
+    Deny,
+    File,
+    Image,
+    PendingApproval,
+    ToolCall,
+    ToolEvent,
+    ToolResult,
+)
 from toolkit.registry import ToolRegistry, default_registry, register_tool
 from toolkit.tool import Tool
 
@@ -42,9 +53,11 @@ else:
 
 
 __all__ = [
+    "Answer",
     "ApprovalRequired",
     "ApprovalStore",
     "Approve",
+    "CallNext",
     "CallRefused",
     "Deny",
     "File",

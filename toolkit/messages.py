@@ -1,6 +1,6 @@
 """The records that pass between a model and its tools."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -106,6 +106,9 @@ class ToolResult:
         if self.ok:
             return self.value
         raise ToolError(self.content) if self.error is None else self.error
+
+
+CallNext = Callable[[], Awaitable[ToolResult]]  # an async middleware's second parameter
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,22 @@ def test_call_needs_approval_to_be_given(cli):
     assert cli("call", "shop.py", "cancel", "--approve") == (0, "cancelled\n", "")
 
 
+def test_call_passes_its_context_to_the_tool(cli, write):
+    source = '''
+        from toolkit import ToolContext, register_tool
+
+        @register_tool
+        def whoami(ctx: ToolContext) -> list[object]:
+            """Tells who is asking."""
+            return [ctx.data]
+    '''
+    target = write("who.py", source)
+    assert cli("call", target, "whoami", "--context", '{"user": "ann"}') == (0, '[{"user":"ann"}]\n', "")
+    assert cli("call", target, "whoami") == (0, "[null]\n", "")
+    status, _, err = cli("call", target, "whoami", "--context", "ann")
+    assert (status, "not JSON" in err) == (2, True)
+
+
 def test_call_reads_stdin():
     done = capped("-m", "toolkit", "call", "shop.py", "Book", "-", input='\ufeff{"seats": []}\r\n')
     assert (done.returncode, done.stdout) == (0, '{"seats":0,"town":"Łódź"}\n')

@@ -1,10 +1,21 @@
 import asyncio
+import contextvars
 import dataclasses
+import threading
 
 import pytest
+import tenacity
 
-from tests.tools import both_ways, executor_of
-from toolkit import OutcomeUnknown, ToolCall, ToolContext, ToolError, handlers
+from tests.tools import both_ways, executor_of, run_sync
+from toolkit import (
+    Approve,
+    CallRefused,
+    OutcomeUnknown,
+    ToolCall,
+    ToolContext,
+    ToolError,
+    handlers,
+)
 
 
 @pytest.fixture
@@ -166,3 +177,221 @@ def test_a_cache_cannot_answer_a_call_that_was_denied(executor):
     executor.registry.register(executor.registry["tool"], name="guarded", requires_approval=True)
     result = executor.using(middleware=[cache], approve=lambda ctx: False).execute("guarded", {"items": [1]})
     assert "was denied" in result.content
+
+
+# Running a call again
+
+
+def retry(ctx):
+    for _ in range(3):
+        if (yield).ok:
+            break
+
+
+async def aretry(ctx, call_next):
+    for _ in range(3):
+        if (await call_next()).ok:
+            break
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_result(lambda result: not result.ok),
+    stop=tenacity.stop_after_attempt(3),
+    retry_error_callback=lambda state: None,
+)
+async def decorated_retry(ctx, call_next):
+    return await call_next()
+
+
+every_retry = pytest.mark.parametrize("middleware", [retry, aretry, decorated_retry])
+
+
+@pytest.fixture(params=["sync tool", "async tool"])
+def flaky(request, ran):
+    """Its tool changes its argument, and fails until its third run."""
+
+    def tool(items: list[int]):
+        ran.append([*items])
+        items.append(0)
+        if len(ran) < 3:
+            raise ConnectionError
+        return len(ran)
+
+    async def atool(items: list[int]):
+        return tool(items)
+
+    return executor_of(tool if request.param == "sync tool" else atool, tool={"name": "flaky"})
+
+
+FLAKY = [ToolCall("flaky", {"items": [1]}, "c1")]
+
+
+@both_ways
+@every_retry
+def test_each_run_has_fresh_arguments_and_passes_what_lies_inside(run, middleware, flaky, ran):
+    passed = []
+
+    def layer(name):
+        def count(ctx):
+            passed.append(name)
+            yield
+
+        return count
+
+    [result] = run(flaky.using(middleware=[layer("outer"), middleware, layer("inner")]), FLAKY)
+    assert (result.value, result.call_id, ran) == (3, "c1", [[1]] * 3)
+    assert passed == ["outer", "inner", "inner", "inner"]
+
+
+@both_ways
+@every_retry
+def test_each_run_counts_towards_max_calls(run, middleware, flaky, ran):
+    [result] = run(flaky.using(middleware=[middleware], max_calls=2), FLAKY)
+    assert (type(result.error), len(ran)) == (CallRefused, 2)
+
+
+@both_ways
+@every_retry
+@pytest.mark.parametrize(("answer", "runs"), [(Approve({"items": [7]}), [[7]] * 3), (False, [])])
+def test_one_answer_covers_every_run(run, middleware, flaky, ran, answer, runs):
+    answers = [answer]
+    flaky.registry.register(flaky.registry["flaky"], name="guarded", requires_approval=True)
+    hooked = flaky.using(middleware=[middleware], approve=lambda ctx: answers.pop())
+    [result] = run(hooked, [ToolCall("guarded", {"items": [1]})])
+    assert (ran, result.ok, result.content.count("approver changed")) == (runs, bool(runs), bool(runs))
+
+
+@both_ways
+@every_retry
+def test_a_run_after_a_timeout_has_its_own_time_and_context(run, middleware, ran):
+    async def tool(ctx: ToolContext):
+        ran.append(ctx)
+        await asyncio.sleep(60 * (len(ran) == 1))
+
+    assert run(executor_of(tool, timeout=0.3, middleware=[middleware]), [ToolCall("tool")])[0].ok
+    assert [ctx.cancelled for ctx in ran] == [True, False]
+
+
+def test_repeating_a_refused_call_for_ever_comes_to_an_end(executor):
+    def stubborn(ctx):
+        while not (yield).ok:
+            pass
+
+    assert isinstance(executor.using(middleware=[stubborn]).execute("nope").error, RuntimeError)
+
+
+# The async form
+
+
+@both_ways
+@pytest.mark.parametrize("size", [1, 5])
+def test_both_forms_stand_in_one_list_and_pass_context_variables_in(run, size):
+    user = contextvars.ContextVar("user")
+
+    def plain(ctx):
+        result = yield
+        return result.content + " plain"
+
+    async def waiting(ctx, call_next):
+        await asyncio.sleep(0)
+        user.set(ctx.call_id)
+        return (await call_next()).content + " async"
+
+    def tool():
+        return user.get()
+
+    executor = executor_of(tool, middleware=[plain, waiting, plain, waiting])
+    results = run(executor, [ToolCall("tool", {}, str(number)) for number in range(size)])
+    assert [each.content for each in results] == [f"{n} async plain async plain" for n in range(size)]
+
+
+@both_ways
+def test_an_async_one_may_answer_refuse_or_fail(run, executor, ran):
+    async def decide(ctx, call_next):
+        match ctx.call_id:
+            case "answer":
+                return {"cached": True}
+            case "refuse":
+                raise ToolError("Not for you.")
+            case "fail":
+                await call_next()
+                raise OSError
+
+    calls = [ToolCall("tool", {"items": [1]}, id) for id in ("answer", "refuse", "fail", "forget")]
+    results = run(executor.using(middleware=[decide]), calls)
+    assert [type(each.error) for each in results] == [type(None), ToolError, OutcomeUnknown, TypeError]
+    assert (results[0].content, len(ran)) == ('{"cached":true}', 1)
+
+
+@both_ways
+def test_an_async_one_may_set_a_time_limit_of_its_own(run):
+    async def impatient(ctx, call_next):
+        try:
+            async with asyncio.timeout(0.05):
+                return await call_next()
+        except TimeoutError:
+            return "Too slow."
+
+    async def tool():
+        await asyncio.sleep(60)
+
+    assert run(executor_of(tool, middleware=[impatient]), [ToolCall("tool")])[0].content == "Too slow."
+
+
+@both_ways
+def test_an_async_one_cannot_swallow_a_rethrow(run, executor):
+    async def swallow(ctx, call_next):
+        try:
+            return await call_next()
+        except ZeroDivisionError:
+            return "Fine."
+
+    with pytest.raises(ZeroDivisionError):
+        run(
+            executor.using(middleware=[swallow], on_error=handlers.rethrow),
+            [ToolCall("tool", {"items": [0]})],
+        )
+
+
+@both_ways
+def test_which_thread_each_form_runs_in(run):
+    threads = {}
+
+    def plain(ctx):
+        threads.setdefault("outer" if not threads else "inner", threading.current_thread())
+        yield
+
+    async def waiting(ctx, call_next):
+        threads["async"] = threading.current_thread()
+        await call_next()
+
+    def tool():
+        threads["tool"] = threading.current_thread()
+
+    run(executor_of(tool, middleware=[plain, waiting, plain]), [ToolCall("tool")])
+    assert threads["outer"] is threading.current_thread()
+    assert (threads["async"] is threads["outer"]) == (run is not run_sync)
+    assert threads["inner"] is threads["async"] is not threads["tool"]
+
+
+def test_a_sync_caller_inside_an_event_loop_can_use_an_async_one(flaky):
+    async def main():
+        return flaky.using(middleware=[aretry]).execute_all(FLAKY)
+
+    assert asyncio.run(main())[0].value == 3
+
+
+def test_it_sees_the_whole_text_and_what_the_model_sent():
+    seen = []
+
+    def tool(size: int):
+        return "x" * size
+
+    def watch(ctx):
+        result = yield
+        seen.append((ctx.tool, ctx.raw_arguments, result.content.count("x" * 1000)))
+
+    executor = executor_of(tool, middleware=[watch], max_result_chars=200)
+    assert len(executor.execute("tool", '{"size": "5000"}').content) <= 200
+    executor.execute("nope", {"a": 1})
+    assert seen == [(executor.registry["tool"], '{"size": "5000"}', 5), (None, {"a": 1}, 0)]

@@ -7,9 +7,8 @@ from typing import Any
 
 from toolkit.context import ToolContext
 from toolkit.define.invoke import written_function
-from toolkit.messages import ToolResult
+from toolkit.messages import CallNext, ToolResult
 
-CallNext = Callable[[], Awaitable[ToolResult]]
 Middleware = (
     Callable[[ToolContext[Any]], Generator[None, ToolResult, Any]]
     | Callable[[ToolContext[Any], CallNext], Awaitable[Any]]
