@@ -1,10 +1,13 @@
 """Puts definitions in the place of their `$ref`s, in time that grows only with the schema's size."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
+
+from pydantic_core import to_json
 
 from toolkit.schema.combine import intersection
 from toolkit.schema.refs import RefResolver, follow_pointer
@@ -28,7 +31,10 @@ def inline_refs(root: Schema, max_growth: int = MAX_GROWTH, memo: Memo | None = 
 
     Schemas that share definitions, as the operations of an API do, share the work on them through a `memo`.
     """
-    return _Inliner(root, memo).run(max_growth)
+    text = _as_text(root)
+    if b'"$ref"' not in text and b'"$defs"' not in text:
+        return root
+    return _Inliner(root, b'"$id"' in text, memo).run(max_growth * len(text))
 
 
 def recursive_refs(root: Schema) -> set[str]:
@@ -69,26 +75,24 @@ def _measure(schema: Any) -> _Measured:
         depth -= 1
         return copy
 
-    size = len(repr(visit(schema)))
+    size = len(_as_text(visit(schema)))
     return _Measured(schema, size, deepest, references)
 
 
 class _Inliner:
-    def __init__(self, root: Schema, memo: Memo | None) -> None:
-        text = repr(root)
+    def __init__(self, root: Schema, has_ids: bool, memo: Memo | None) -> None:
         self._root = root
-        self._root_size = len(text)
-        self._has_ids = "'$id'" in text  # then what a `$ref` means depends on where it stands
+        self._has_ids = has_ids  # then what a `$ref` means depends on where it stands
         self._memo: Memo = {} if memo is None else memo
         self._targets: dict[int, _Target] = {}  # this and the next three are by the target's id()
         self._found: dict[int, tuple[Any, str]] = {id(root): (root, "root")}  # with a name for each
         self._names: dict[int, str] = {}  # of those that stay definitions
         self._copies: dict[int, Any] = {}
 
-    def run(self, max_growth: int) -> Schema:
+    def run(self, max_size: int) -> Schema:
         order, recursive = _depth_first([id(self._root)], self._survey)
         kept, size = self._plan(order, recursive)
-        if size > max_growth * self._root_size:
+        if size > max_size:
             uses = Counter(used for target in self._targets.values() for used, _ in target.uses)
             kept, _ = self._plan(order, recursive | {key for key, count in uses.items() if count > 1})
         self._name([key for key in reversed(order) if key in kept])
@@ -172,6 +176,13 @@ class _Inliner:
             del copy["$ref"]
             return intersection(copy, self._copies[id(target)])
         return copy
+
+
+def _as_text(schema: Any) -> bytes:
+    try:
+        return to_json(schema)
+    except ValueError:  # half a surrogate pair in a docstring
+        return json.dumps(schema, default=str).encode()
 
 
 def _depth_first(
