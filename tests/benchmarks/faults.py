@@ -15,13 +15,17 @@ from tests.loopback import Call
 TURNS = {
     "toolkit": turns.toolkit,
     "pydantic-ai": turns.pydantic_ai,
+    "with its harness": turns.pydantic_ai_harness,
     "openai-agents": turns.openai_agents,
     "LangChain": turns.langchain,
     "fastmcp": turns.fastmcp,
     "toolregistry": turns.toolregistry,
     "anthropic": turns.anthropic,
 }
-PEERS = "pydantic-ai-slim openai-agents langchain langchain-core langgraph fastmcp toolregistry anthropic"
+PEERS = (
+    "pydantic-ai-slim pydantic-ai-harness json-repair openai-agents langchain langchain-core langgraph"
+    " fastmcp toolregistry anthropic"
+)
 # Two peers get arguments already parsed, and the Anthropic SDK leaves it to a tool to return text.
 NOT_APPLICABLE = {"fastmcp": {"note", "pay"}, "anthropic": {"note", "pay", "average"}}
 AMOUNT = "12345678901234567.89"
@@ -146,6 +150,7 @@ FAULTS = [
         registration,
     ),
     ('Cut-off call, `{"memo": "buy mi`', [note], [Call("note", '{"memo": "buy mi')], naming("JSON")),
+    ('Trailing comma, `{"memo": "milk",}`', [note], [Call("note", '{"memo": "milk",}')], naming("JSON")),
     ("Unknown tool, `serch`", [search], [Call("serch")], outcome),
     ("Misspelt key, `limt`, for `limit: int = 3`", [search], [Call("search", {"limt": 9})], naming("limt")),
     ("`null` for `limit: int = 3`", [search], [Call("search", {"limit": None})], naming("limit")),

@@ -4,6 +4,7 @@ A function here takes the tools and the model's calls, and returns the texts tha
 """
 
 import asyncio
+from tempfile import TemporaryDirectory
 
 from tests.loopback import Loopback, Reply, whole
 
@@ -26,7 +27,7 @@ def toolkit(tools, calls):
     return tool_texts(ToolExecutor(ToolRegistry(tools)).respond(chat_message(calls)))
 
 
-def pydantic_ai(tools, calls):
+def pydantic_ai(tools, calls, capabilities=()):
     from pydantic_ai import Agent
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -34,11 +35,21 @@ def pydantic_ai(tools, calls):
     async def run(server):
         async with server.client("openai", is_async=True) as client:
             model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
-            await Agent(model, tools=tools).run("Go.")
+            await Agent(model, tools=tools, capabilities=capabilities).run("Go.")
 
     with script(calls) as server:
         asyncio.run(run(server))
     return tool_texts(server.requests[-1]["messages"])
+
+
+def pydantic_ai_harness(tools, calls):
+    """The harness does nothing unasked, so this adds its three capabilities that bear on a call."""
+    from pydantic_ai.capabilities import LocalWorkspace
+    from pydantic_ai_harness import RepairToolArguments, ReportToolErrors, ToolOutputLimits
+
+    capabilities = [RepairToolArguments(), ReportToolErrors(), ToolOutputLimits()]
+    with TemporaryDirectory() as folder:  # where it keeps a long result
+        return pydantic_ai(tools, calls, [LocalWorkspace(folder), *capabilities])
 
 
 def openai_agents(tools, calls):
