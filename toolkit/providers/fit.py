@@ -5,12 +5,11 @@ out is said in a description.
 """
 
 import math
-import re
 from collections.abc import Callable, Collection
 from typing import Any
 
 from toolkit.names import is_parameter_name, parameter_aliases
-from toolkit.providers.common_subset import is_simple
+from toolkit.providers.common_subset import ODD_PATTERN, is_simple, needs_no_fitting
 from toolkit.providers.notes import ONE_OF, ORIGINAL_NAME, ROOT_RULES, add_note, note_rules, quote
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import as_object
@@ -24,9 +23,6 @@ from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_s
 
 DIALECTS = ("common", "gemini", "ollama")
 
-# Lookaround, named groups, backreferences and Unicode classes, which some provider's regex engine rejects.
-_ODD_PATTERN = re.compile(r"\(\?[=!<]|\\[1-9kpP]|\\u\{")
-_REF_OR_DEFS = re.compile(r"'\$(ref|defs)'")
 _DROPPED = frozenset({*IDENTIFIERS, "$vocabulary", "definitions"})
 # These refuse more once a schema within them takes more. Each goes with the keywords that depend on it.
 _NEED_EXACT_PARTS = {
@@ -45,10 +41,9 @@ def fit(
     schema: Json, dialect: str = "common", max_growth: int = MAX_GROWTH, memo: Memo | None = None
 ) -> Json:
     """Return a tool's parameters in a provider's dialect. The result shares parts with `schema`."""
-    if "$defs" in schema or _REF_OR_DEFS.search(repr(schema)):
-        schema = inline_refs(schema, max_growth, memo)
-    schema = _as_one_object(schema)
-    fitted = (_GeminiFitter if dialect == "gemini" else _Fitter)(schema).run()
+    fitted = inline_refs(schema, max_growth, memo)
+    if not needs_no_fitting(fitted):
+        fitted = (_GeminiFitter if dialect == "gemini" else _Fitter)(_as_one_object(fitted)).run()
     return _for_ollama(fitted) if dialect == "ollama" else fitted
 
 
@@ -137,9 +132,9 @@ class _Fitter:
             if "unevaluatedItems" in node:  # `items` would take its place
                 self.leave_out(node, ["unevaluatedItems"], original)
             _give_items(node)
-        if "pattern" in node and _ODD_PATTERN.search(node["pattern"]):
+        if "pattern" in node and ODD_PATTERN.search(node["pattern"]):
             self.leave_out(node, ["pattern"], original)
-        if "patternProperties" in node and any(map(_ODD_PATTERN.search, node["patternProperties"])):
+        if "patternProperties" in node and any(map(ODD_PATTERN.search, node["patternProperties"])):
             self.leave_out(node, FOR_OTHER_KEYS, original)
         if "$dynamicRef" in node:
             self.leave_out(node, ["$dynamicRef", *_UNEVALUATED], original)

@@ -32,7 +32,10 @@ def intersection(first: Schema | bool, second: Schema | bool) -> Schema:
 
 def _clash(first: Schema, second: Schema) -> bool:
     """Say whether a rule would be lost, or change its meaning, if the two shared one object."""
-    if any(first[keyword] != second[keyword] for keyword in first.keys() & second.keys() - {*ANNOTATIONS}):
+    rules = first.keys() - ANNOTATIONS
+    if not rules:
+        return False
+    if any(first[keyword] != second[keyword] for keyword in rules & second.keys()):
         return True
     for group in READ_TOGETHER:
         own, other = first.keys() & group, second.keys() & group
