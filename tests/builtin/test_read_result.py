@@ -209,3 +209,51 @@ def test_it_works_under_another_name_in_a_view_and_beside_a_pool():
             "more", {"handle": MARKER.search(content)[2], "offset": 2999}
         )
     assert json.loads(page.content) == ROWS[-1:]
+
+
+@pytest.mark.parametrize("limit", [150, 200, 300])
+@pytest.mark.parametrize(
+    "value",
+    [[{"a": "x" * 999}] * 3, {"k" * 999: 1, "b": 2}, dict.fromkeys("abcd", ROWS[:20]), "line\n" * 99],
+    ids=["long items", "a long key", "many lists", "text"],
+)
+def test_the_last_marker_of_each_page_leads_to_an_end(value, limit):
+    executor = giving(value, limit)
+    page, seen = executor.execute("give").content, []
+    while markers := MARKER.findall(page):
+        assert markers[-1] not in seen
+        seen.append(markers[-1])
+        page = read(executor, **dict(zip(["path", "handle", "offset"], markers[-1], strict=True)))
+    assert seen
+
+
+def test_a_marker_skips_no_item_that_was_not_shown():
+    executor = giving(dict.fromkeys("abcd", ROWS[:20]), 300)
+    assert all_items(executor, json.loads(executor.execute("give").content)["d"]) == ROWS[:20]
+
+
+def test_a_marker_asks_for_the_same_contains_only_where_that_has_filtered():
+    executor = giving([{"tag": "b", "body": "x" * 9000}, *ROWS])
+    assert "same contains" not in read(executor, handle=handle_of(executor), contains='"b"')
+    assert "same contains" in read(executor, handle=handle_of(executor), contains="Łódź")
+
+
+def test_numbers_keep_their_spelling():
+    numbers = "1.10,1e-7,0.0000001,12345678901234567.89"
+    executor = giving(f"[{'0,' * 2000}{numbers}]")
+    handle = handle_of(executor)
+    assert read(executor, handle=handle, offset=2000) == f"[{numbers}]"
+    assert read(executor, handle=handle, contains="1e-7") == "[1e-7]"
+
+
+def test_half_a_surrogate_pair_leaves_the_json_readable():
+    executor = giving(json.dumps(["\ud83d", "😀", "\\ud83d"] * 500))
+    first = json.loads(executor.execute("give").content)
+    assert all_items(executor, first) == ["\ufffd", "😀", "\\ud83d"] * 500
+
+
+def test_json_too_deep_to_write_is_reached_by_a_path():
+    executor = giving("[" * 400 + "1," * 1500 + "2" + "]" * 400)
+    handle = handle_of(executor)
+    assert "Give a longer path" in executor.execute("ReadResult", {"handle": handle}).content
+    assert read(executor, handle=handle, path="/0" * 399, offset=1500) == "[2]"

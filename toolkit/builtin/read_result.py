@@ -1,8 +1,10 @@
 """`ReadResult`: lets the model read on in a result that was cut."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,13 +13,25 @@ from pydantic_core import to_json
 from toolkit.base import ToolBase
 from toolkit.context import ToolContext
 from toolkit.errors import ToolError
-from toolkit.execution.truncate import Bookmark, Items, Members, parse_container, shortened_json
+from toolkit.execution.truncate import (
+    Bookmark,
+    Items,
+    Lines,
+    Members,
+    parse_container,
+    shortened_json,
+    size_up_to,
+)
 from toolkit.schema.types import Path
 from toolkit.validation.parse import exact_json
 
 _AROUND = 150  # the characters shown on each side of a match in a long line
 _LISTED_KEYS = 20
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_MAX_CACHED_CHARS = 16_000_000
+
+# The next page is mostly of the same result, and parsing is nearly all that a page costs.
+_parse_cached = lru_cache(maxsize=1)(parse_container)
 
 
 class ReadResult(ToolBase):
@@ -44,13 +58,15 @@ class ReadResult(ToolBase):
         text = executor.result_store.read(handle.strip())
         if text is None:
             raise ToolError("No result has this handle. It may have expired.")
-        data = parse_container(text)
+        data = _parse_cached(text) if len(text) <= _MAX_CACHED_CHARS else parse_container(text)
+        page = _Page(executor.max_result_chars, Bookmark(ctx.tool_name, handle.strip()), contains, offset)
         value, steps = _follow(text if data is None else data, path)
-        bookmark = Bookmark(ctx.tool_name, handle.strip(), is_filtered=bool(contains))
-        page = _Page(executor.max_result_chars, bookmark, contains, offset)
-        if isinstance(value, list | dict):
+        if not isinstance(value, list | dict):
+            return page.of_text(value if isinstance(value, str) else exact_json(value), steps)
+        try:
             return page.of_json(value, steps)
-        return page.of_text(value if isinstance(value, str) else exact_json(value), steps)
+        except (ValueError, RecursionError):
+            raise ToolError("This part is nested too deeply. Give a longer path.") from None
 
 
 def _follow(value: Any, pointer: str) -> tuple[Any, Path]:
@@ -82,7 +98,12 @@ class _Page:
         self._contains = contains
         self._offset = offset
         # The text as it stands in a JSON string, and as a piece of JSON that is written without spaces.
-        self._spellings = {to_json(contains).decode()[1:-1], re.sub(r'(?<=":) ', "", contains), contains}
+        self._spellings = {
+            to_json(contains).decode()[1:-1],
+            re.sub(r'(?<=":) |(?<=,) (?=")', "", contains),
+            contains,
+        }
+        self._unquoted = {spelling.replace('"', "").encode() for spelling in self._spellings}
 
     def of_json(self, value: list[Any] | dict[str, Any], path: Path) -> str:
         if self._contains:
@@ -95,37 +116,38 @@ class _Page:
             rest.indexes = getattr(value, "indexes", range(len(value)))[self._offset :]
         else:
             rest = Members(islice(value.items(), self._offset, None))
-        rest.offset = self._offset
+        rest.offset, rest.is_filtered = self._offset, bool(self._contains)
         return shortened_json(rest, self._limit, self._bookmark, path)
 
     def of_text(self, text: str, path: Path) -> str:
         def marker(offset: int, total: int) -> str:
-            return f"\n[... cut: there are {total} lines{self._bookmark.at(path, offset)} ...]"
+            read_on = self._bookmark.at(path, offset, bool(self._contains))
+            return f"\n[... cut: there are {total} lines{read_on} ...]"
 
-        room = max(self._limit - len(marker(len(text), len(text))), self._limit // 4, 1)
-        lines = list(self._lines(text, room))
-        if (self._offset or self._contains) and self._offset >= len(lines):
-            return self._nothing(len(lines), "lines")
-        end = self._offset
-        while end < len(lines) and (end == self._offset or len(lines[end]) <= room):
-            room -= len(lines[end])
-            end += 1
-        return "".join(lines[self._offset : end]) + (marker(end, len(lines)) if end < len(lines) else "")
+        width = max(self._limit - len(marker(len(text), len(text))), self._limit // 4, 1)
+        if self._contains:
+            text = "".join(self._matching_lines(text, width))
+        total = 0
+        lines: list[str] = []  # of the blocks that the page can reach into
+        for block in _blocks(text, width):
+            before, total = total, total + block.count("\n") + (not block.endswith("\n"))
+            if total > self._offset and sum(map(len, lines)) <= width:
+                lines += _LINE.findall(block)[max(self._offset - before, 0) :]
+        if not lines and (self._offset or self._contains):
+            return self._nothing(total, "lines")
+        count = bisect_right([*accumulate(map(len, lines))], width)
+        end = self._offset + count
+        return "".join(lines[:count]) + (marker(end, total) if end < total else "")
 
     def _nothing(self, count: int, unit: str) -> str:
         if self._contains and not count:
             return "Nothing there holds this text. Upper and lower case count."
         return f"Nothing is left: there are {count} {unit}."
 
-    def _lines(self, text: str, width: int) -> Iterator[str]:
-        for line in _LINE.findall(text):
+    def _matching_lines(self, text: str, width: int) -> Iterator[str]:
+        for line in _LINE.findall(text) if self._contains in text else ():
             if self._contains in line:
-                if len(line) <= width:
-                    yield line
-                elif self._contains:
-                    yield from self._excerpts(line, width)
-                else:
-                    yield from _pieces(line, width)
+                yield from [line] if len(line) <= width else self._excerpts(line, width)
 
     def _excerpts(self, line: str, width: int) -> Iterator[str]:
         around = max(min(_AROUND, (width - len(self._contains) - 7) // 2), 0)
@@ -138,42 +160,49 @@ class _Page:
     def _matching(self, value: Any) -> Any:
         """Keep the items or members that hold the text. Within one too long for a page, do the same."""
         if isinstance(value, str):
-            return "".join(self._lines(value, self._limit // 2)) or value
+            return Lines("".join(self._matching_lines(value, self._limit // 2))) or value
         if isinstance(value, dict):
-            members = {}
-            for key, member in value.items():
-                text = exact_json(member)
-                if self._holds(text):
-                    is_long = isinstance(member, list) or len(text) > self._limit // 2
-                    members[key] = (self._matching(member) or member) if is_long else member
-                elif self._holds(f"{exact_json(key)}:{text}"):
-                    members[key] = member
-            return members
+            return self._matching_members(value)
         if not isinstance(value, list):
             return value
-        items, indexes = Items(), []
-        for index, item in enumerate(value):
-            if self._holds(text := exact_json(item)):
-                indexes.append(index)
-                items.append(self._narrowed(item) if len(text) > self._limit else item)
-        items.indexes = indexes
+        items = Items()
+        items.indexes = [index for index, item in enumerate(value) if self._holds(item)]
+        items += [self._narrowed(value[index]) for index in items.indexes]
         return items
+
+    def _matching_members(self, value: dict[str, Any]) -> Members:
+        members, half = Members(), self._limit // 2
+        for key, member in value.items():
+            is_long = isinstance(member, list) or (self._may_hold(member) and size_up_to(member, half) > half)
+            if is_long and (matching := self._matching(member)) and matching is not member:
+                members[key] = matching
+            elif self._holds({key: member}):
+                members[key] = member
+        return members
 
     def _narrowed(self, item: Any) -> Any:
         """A row keeps its other fields, since they say which row it is."""
+        if size_up_to(item, self._limit) <= self._limit:
+            return item
         matching = self._matching(item) or item
         return item | matching if isinstance(item, dict) else matching
 
-    def _holds(self, text: str) -> bool:
-        return any(spelling in text for spelling in self._spellings)
+    def _holds(self, value: Any) -> bool:
+        text = exact_json(value) if self._may_hold(value) else ""
+        return any(map(text.__contains__, self._spellings))
+
+    def _may_hold(self, value: Any) -> bool:
+        """pydantic writes ten times as fast as `exact_json`, and differs only by quotes around fractions."""
+        return any(map(to_json(value).replace(b'"', b"").__contains__, self._unquoted))
 
 
-def _pieces(line: str, width: int) -> Iterator[str]:
-    """Split a long line, after a space where there is one near the end of a piece."""
+def _blocks(text: str, width: int) -> Iterator[str]:
+    """Split a text between lines, or a line longer than `width` after a space near the end of a piece."""
     start = 0
-    while start < len(line):
+    while start < len(text):
         end = start + width
-        if end < len(line):
-            end = line.rfind(" ", end - min(width // 4, _AROUND), end) + 1 or end
-        yield line[start:end]
+        if end < len(text):
+            near_end = end - min(width // 4, _AROUND)
+            end = text.rfind("\n", start, end) + 1 or text.rfind(" ", near_end, end) + 1 or end
+        yield text[start:end]
         start = end

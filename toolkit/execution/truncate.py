@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from decimal import Decimal
+from itertools import islice
+from operator import length_hint
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -15,7 +16,9 @@ from toolkit.validation.parse import exact_json
 _STOPPED = "[cut: reading stopped after {} items]"
 _IS_STOPPED = re.compile(r"\[cut: reading stopped after \d+ items\]").fullmatch
 _OPENS_JSON = re.compile(r"\s*[\[{]").match
+_ESCAPE = r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<lone_surrogate>ud[89a-f]..))"
 _BARE_MARKER = "[cut]"
+_BARE_SIZE = len(_BARE_MARKER) + 2
 
 
 class Bookmark(NamedTuple):
@@ -23,26 +26,31 @@ class Bookmark(NamedTuple):
 
     reader: str  # the name that `ReadResult` has
     handle: str
-    is_filtered: bool = False
 
-    def at(self, path: Path, offset: int) -> str:
+    def at(self, path: Path, offset: int, is_filtered: bool = False) -> str:
         pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
         place = f"path={pointer} " if pointer else ""
-        same = "the same contains and " if self.is_filtered else ""
+        same = "the same contains and " if is_filtered else ""
         return f"; call {self.reader} with {same}{place}handle={self.handle} offset={offset}"
 
 
-class Items(list[Any]):
-    """Some items of a list, with the index that each has there, and how many came before these."""
+class Part:
+    """What `ReadResult` has selected of a list, an object or a string."""
 
-    indexes: Sequence[int]
-    offset = 0
+    offset = 0  # how many items came before these
+    is_filtered = True
 
 
-class Members(dict[str, Any]):
-    """Some members of an object, and how many came before these."""
+class Items(Part, list[Any]):
+    indexes: Sequence[int]  # in the whole list
 
-    offset = 0
+
+class Members(Part, dict[str, Any]):
+    pass
+
+
+class Lines(Part, str):
+    pass
 
 
 def truncate(text: str, limit: int, bookmark: Bookmark | None = None) -> str:
@@ -50,7 +58,7 @@ def truncate(text: str, limit: int, bookmark: Bookmark | None = None) -> str:
         return text
     data = parse_container(text)
     if data is not None:
-        with suppress(ValueError, RecursionError):  # it is too deep to write, or has a lone surrogate
+        with suppress(ValueError, RecursionError):  # it is too deep to write
             return shortened_json(data, limit, bookmark)
     return clip(text, limit, bookmark)
 
@@ -64,7 +72,7 @@ def clip(text: str, limit: int, bookmark: Bookmark | None = None, path: Path = (
     """Keep the start and the end of a long text, and make sure that it can be encoded."""
 
     def marker(offset: int) -> str:
-        read_on = bookmark.at(path, offset) if bookmark else ""
+        read_on = bookmark.at(path, offset, isinstance(text, Lines)) if bookmark else ""
         return f"\n[... cut: the whole is {len(text)} characters{read_on} ...]\n"
 
     if len(text) > limit:
@@ -90,15 +98,31 @@ def stopped_marker(count: int) -> str:
 
 
 def parse_container(text: str) -> list[Any] | dict[str, Any] | None:
-    """Read text that is a JSON array or object, with every digit of its numbers."""
-    if _OPENS_JSON(text):
-        with suppress(ValueError, ArithmeticError, RecursionError):
-            return json.loads(text, parse_float=Decimal, parse_constant=int)  # type: ignore[no-any-return]
-    return None
+    """Read text that is a JSON array or object. A fraction stays its digits, as bytes: exact, and quick."""
+    if not _OPENS_JSON(text):
+        return None
+    if "\\" in text and ("\\ud" in text or "\\uD" in text):
+        text = re.sub(_ESCAPE, lambda escape: "\ufffd" if escape["lone_surrogate"] else escape[0], text)
+    try:
+        return json.loads(text, parse_float=str.encode, parse_constant=int)  # type: ignore[no-any-return]
+    except (ValueError, RecursionError):
+        return None
+
+
+def size_up_to(value: Any, limit: int) -> int:
+    """Give the size of parsed JSON, or `limit + 1` where it is surely more, without writing it."""
+    at_least, parts = 0, [value]
+    for part in parts:
+        at_least += length_hint(part)
+        if at_least > limit:
+            return limit + 1
+        if isinstance(part, list | dict):
+            parts += part.values() if isinstance(part, dict) else part
+    return _size(value)
 
 
 def _size(value: Any) -> int:
-    """It may be a little too high, since pydantic puts a Decimal in quotes."""
+    """It may be a little too high, since pydantic puts a fraction's bytes in quotes."""
     return len(to_json(value).decode())
 
 
@@ -108,7 +132,8 @@ class _Shortener:
 
     def shorten(self, value: Any, room: int, path: Path) -> Any:
         """Give a value whose JSON takes at most `room` characters, or else no more than a bare marker."""
-        if _size(value) <= max(room, _size(_BARE_MARKER)):
+        enough = max(room, _BARE_SIZE)
+        if size_up_to(value, enough) <= enough:
             return value
         if isinstance(value, list):
             shortened: Any = self._list(value, room, path)
@@ -118,8 +143,13 @@ class _Shortener:
             shortened = self._string(value if isinstance(value, str) else exact_json(value), room, path)
         return shortened if _size(shortened) <= room else _BARE_MARKER
 
-    def _read_on(self, path: Path, offset: int) -> str:
-        return self._bookmark.at(path, offset) if self._bookmark else ""
+    def _read_on(self, value: Any, path: Path, offset: int) -> str:
+        is_filtered = isinstance(value, Part) and value.is_filtered
+        return self._bookmark.at(path, offset, is_filtered) if self._bookmark else ""
+
+    def _can_read_on(self, shortened: Any) -> bool:
+        """Say whether a marker had room for the handle, where there is one."""
+        return not self._bookmark or self._bookmark.handle.encode() in to_json(shortened)
 
     def _string(self, text: str, room: int, path: Path) -> str:
         limit = min(room, len(text) - 1)
@@ -131,30 +161,33 @@ class _Shortener:
         """Keep whole items from the start. Only a first item that is too long by itself is shortened."""
         offset, first = (items.offset, items.indexes[0]) if isinstance(items, Items) else (0, 0)
         total = offset + len(items)
-        if isinstance(items[-1], str) and _IS_STOPPED(items[-1]):
-            items, opening = items[:-1], items[-1].removesuffix("]")
-        elif len(items) == 1:
+        is_stopped = isinstance(items[-1], str) and _IS_STOPPED(items[-1])
+        if len(items) == 1 and not is_stopped:
             return [self.shorten(items[0], room - 2, (*path, first))]
-        else:
-            opening = f"[cut: the list has {total} items"
-        room -= _size([f"{opening}{self._read_on(path, total)}]"])
+        opening = items[-1].removesuffix("]") if is_stopped else f"[cut: the list has {total} items"
+        room -= _size([f"{opening}{self._read_on(items, path, total)}]"])
         kept = []
-        for item in items:
+        for item in islice(items, len(items) - 1):
             if (size := _size(item) + 1) > room:
                 break
             kept.append(item)
             room -= size
-        if items and not kept and room > 2 * len(opening):
-            kept.append(self.shorten(items[0], room - 1, (*path, first)))
-        return [*kept, f"{opening}{self._read_on(path, offset + len(kept))}]"]
+        if len(items) > 1 and not kept:
+            shortened = self.shorten(items[0], room - 1, (*path, first))
+            # A page must move on, or its marker would lead to the same page again.
+            if isinstance(items, Items) or (room > 2 * len(opening) and self._can_read_on(shortened)):
+                kept.append(shortened)
+        return [*kept, f"{opening}{self._read_on(items, path, offset + len(kept))}]"]
 
     def _with_all_keys(self, members: dict[str, Any], room: int, path: Path) -> dict[str, Any] | None:
         """Short values stay whole, and the long ones share the rest evenly."""
+        if len(members) > room:
+            return None
         for_values = room - _size(dict.fromkeys(members, 0)) + len(members)
         if for_values < len(members):
             return None
-        sizes = {key: _size(value) for key, value in members.items()}
-        if sum(min(size, _size(_BARE_MARKER)) for size in sizes.values()) > for_values:
+        sizes = {key: size_up_to(value, room) for key, value in members.items()}
+        if sum(min(size, _BARE_SIZE) for size in sizes.values()) > for_values:
             return None
         shortened = dict(members)
         for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
@@ -162,21 +195,22 @@ class _Shortener:
             if sizes[key] > share:
                 shortened[key] = self.shorten(members[key], share, (*path, key))
             for_values -= _size(shortened[key])
-        if self._bookmark and self._bookmark.handle not in exact_json(shortened):
-            return None  # no value had room to say how to read on
-        return shortened
+        return shortened if self._can_read_on(shortened) else None
 
     def _first_members(self, members: dict[str, Any], room: int, path: Path) -> dict[str, Any]:
         offset = members.offset if isinstance(members, Members) else 0
         total = offset + len(members)
         opening = f"the object has {total} keys"
-        room -= _size({"[cut]": opening + self._read_on(path, total)})
+        room -= _size({"[cut]": opening + self._read_on(members, path, total)})
         kept: dict[str, Any] = {}
         for key, value in members.items():
             if not kept:
-                value = self.shorten(value, room - _size(key) - 2, (*path, key))
+                steps = (*path, key)
+                if isinstance(members, Members) and _size(key) + _BARE_SIZE + 2 > room:
+                    key = key[: max(room - _BARE_SIZE - 7, 0) // 6] + "..."  # a page must move on
+                value = self.shorten(value, room - _size(key) - 2, steps)
             if (size := _size({key: value}) - 1) > room:
                 break
             kept[key] = value
             room -= size
-        return kept | {"[cut]": opening + self._read_on(path, offset + len(kept))}
+        return kept | {"[cut]": opening + self._read_on(members, path, offset + len(kept))}

@@ -165,6 +165,8 @@ def exact_json(value: object) -> str:
         return "[" + ",".join(map(exact_json, value)) + "]"
     if isinstance(value, Decimal):
         return str(value)
+    if isinstance(value, bytes):  # the digits of a number in a long result
+        return value.decode()
     return value.text if isinstance(value, Number) else to_json(value).decode()
 
 
