@@ -311,6 +311,9 @@ def assert_hides(secret, executor, url):
         "postgresql://ann:quince quince@{}/db",
         "postgresql://ann:quince@{}/db?no_such_option=1",
         "postgresql://ann:quince@[{}/db",
+        # libpq takes a part of these passwords for a host or a port. With hostaddr, it looks no name up.
+        "postgresql://ann:quince@quince@{}/db?hostaddr=127.0.0.1",
+        "postgresql://ann:quince/quince@{}/db?hostaddr=127.0.0.1",
     ],
 )
 def test_a_server_that_cannot_be_reached_is_named_without_its_password(executor, paid, url, caplog):
