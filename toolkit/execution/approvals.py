@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
@@ -50,7 +50,7 @@ async def decide(
     found = await backend.call(store.look_up, [*answers]) if answers else {}
     request = journal.id if journal else new_id()  # a token holds again only for the same request
     tokens = _pair_unspent(found, calls)
-    unspent = {token: digest(_identity(call, with_id=False)) for token, call in tokens.items()}
+    receipts = {token: _Receipt.of(request, call) for token, call in tokens.items()}  # before any edit
     tokens |= _pair_spent(found, calls, answers, request)
 
     answered = set(tokens.values())
@@ -62,14 +62,8 @@ async def decide(
             _apply(await _consult(executor.approve, call, backend), call)
     elif undecided:
         return undecided
-    if unspent:
-        receipts = {
-            token: json.dumps(
-                [request, _digest_of(answers[token]), tokens[token].position, identity]
-            ).encode()
-            for token, identity in unspent.items()
-        }
-        await backend.call(store.spend, receipts, journal.expires if journal else 0)
+    if receipts:
+        await backend.call(store.spend, _with_answers(receipts, answers), journal.expires if journal else 0)
     elif answers and not (journal and journal.has_key):
         raise InvalidApproval.because("used")
     return []
@@ -152,6 +146,26 @@ def answer_from_json(data: Any) -> Answer:
 # Pairing tokens with calls
 
 
+class _Receipt(NamedTuple):
+    """What a token was spent on."""
+
+    request: str
+    position: str
+    call: str  # a digest, as is the answer
+    answer: str = ""
+
+    @classmethod
+    def of(cls, request: str, call: CallState) -> Self:
+        return cls(request, call.position, digest(_identity(call, with_id=False)))
+
+
+def _with_answers(receipts: dict[str, _Receipt], answers: Answers) -> dict[str, bytes]:
+    return {
+        token: json.dumps(receipt._replace(answer=_digest_of(answers[token]))).encode()
+        for token, receipt in receipts.items()
+    }
+
+
 def _pair_unspent(found: dict[str, Unspent | bytes], calls: list[CallState]) -> dict[str, CallState]:
     """Identical calls get their tokens in the order of issue, and those that have a result come last."""
     unspent = sorted((state, token) for token, state in found.items() if isinstance(state, Unspent))
@@ -175,16 +189,17 @@ def _pair_spent(
     """A spent token holds for a repeat of the request that spent it, with the answer that it had."""
     by_position = {call.position: call for call in calls}
     pairs = {}
-    for token, receipt in found.items():
-        if isinstance(receipt, bytes):
-            spender, answer, position, identity = json.loads(receipt)
-            if spender != request or answer != _digest_of(answers[token]):
-                raise InvalidApproval.because("used")
-            call = by_position.get(position)  # a script may be past it
-            if call and call.runnable_tool and call.result is None:
-                if identity != digest(_identity(call, with_id=False)):
-                    raise InvalidApproval.because("other_call")
-                pairs[token] = call
+    for token, state in found.items():
+        if isinstance(state, Unspent):
+            continue
+        receipt = _Receipt(*json.loads(state))
+        if receipt.request != request or receipt.answer != _digest_of(answers[token]):
+            raise InvalidApproval.because("used")
+        call = by_position.get(receipt.position)  # a script may be past it
+        if call and call.runnable_tool and call.result is None:
+            if receipt.call != _Receipt.of(request, call).call:
+                raise InvalidApproval.because("other_call")
+            pairs[token] = call
     return pairs
 
 

@@ -65,21 +65,26 @@ class Journal:
         """Find what an earlier request has done. Return the answers, with those given before a pause."""
         own_id = self.id
         with self.store.transaction() as records:
-            for token in answers if any(call.is_script for call in self._calls) else ():
-                if pause := records.get(("pause", token)):
-                    header, earlier = json.loads(pause)
-                    if not self._continue(header):
-                        raise InvalidApproval.because("other_call")
-                    self.earlier_answers |= {token: answer_from_json(each) for token, each in earlier.items()}
+            if any(call.is_script for call in self._calls):
+                for token in answers:
+                    self._load_pause(records, token)
             if self._key:
-                value = json.dumps(self._header).encode()
-                if not self._continue(
-                    json.loads(records.setdefault(("key", self._key), value, self.expires))
-                ):
+                header = records.setdefault(
+                    ("key", self._key), json.dumps(self._header).encode(), self.expires
+                )
+                if not self._continue(json.loads(header)):
                     raise ValueError("This idempotency key was used for other calls. Nothing has run.")
-            for entry in self._entries if self.id != own_id else ():
-                entry.load(records)
+            if self.id != own_id:
+                for entry in self._entries:
+                    entry.load(records)
         return {**self.earlier_answers, **answers}
+
+    def _load_pause(self, records: Records, token: str) -> None:
+        if pause := records.get(("pause", token)):
+            header, earlier = json.loads(pause)
+            if not self._continue(header):
+                raise InvalidApproval.because("other_call")
+            self.earlier_answers |= {token: answer_from_json(each) for token, each in earlier.items()}
 
     def save_pause(self, pending: list[PendingApproval], answers: Mapping[str, Answer]) -> None:
         """Write all that a resume needs, under each token that may come with it."""
@@ -241,10 +246,8 @@ def _fingerprint(call: CallState) -> list[str]:
         return [call.tool_name, canonical_arguments(call.text)]
     sent = call.raw_arguments
     with suppress(TypeError, ValueError, ArithmeticError, RecursionError):
-        return [
-            call.tool_name,
-            canonical_arguments(sent if isinstance(sent, str) else json.dumps(sent or {})),
-        ]
+        text = sent if isinstance(sent, str) else json.dumps(sent or {})
+        return [call.tool_name, canonical_arguments(text)]
     return [call.tool_name, ""]
 
 

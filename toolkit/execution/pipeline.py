@@ -6,7 +6,6 @@ Its functions take the executor for its options, and a backend for the caller's 
 from abc import abstractmethod
 from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +14,9 @@ from toolkit.define.invoke import Invoker
 from toolkit.define.target import location_of
 from toolkit.errors import (
     ApprovalRequired,
-    CallRefused,
     InvalidArguments,
-    OutcomeUnknown,
     Problem,
     ToolDefinitionError,
-    ToolError,
     ToolTimeout,
 )
 from toolkit.execution.approvals import Answers, Approvals, ask, check_answers, decide, may_need_approval
@@ -30,11 +26,18 @@ from toolkit.execution.concurrency import Work, finish_at_exit, in_thread, track
 from toolkit.execution.interrupts import Abandoned
 from toolkit.execution.journal import Entry, Journal, Paused
 from toolkit.execution.middleware import run_generator
-from toolkit.execution.results import cut, describe_runs, failed, read_limit, refused, succeeded
+from toolkit.execution.results import (
+    cut,
+    fail_to_pause,
+    failed,
+    from_middleware,
+    read_limit,
+    refused,
+    succeeded,
+)
 from toolkit.execution.run import Outcome, Run, outcome_of
 from toolkit.execution.scheduling import Batch
 from toolkit.execution.serialize import Output, Serializer, TimeIsUp
-from toolkit.execution.truncate import encodable
 from toolkit.messages import ToolCall, ToolEvent, ToolResult
 from toolkit.registry import ToolRegistry
 from toolkit.tool import Tool
@@ -130,18 +133,8 @@ async def _approve_and_run(
     except OSError as error:
         if not has_run:
             raise
-        return _fail_to_pause(calls, error)
+        return fail_to_pause(calls, error)
     raise ApprovalRequired(pending, journal.ran if journal else ())
-
-
-def _fail_to_pause(calls: list[CallState], cause: OSError) -> None:
-    """Something has run, so the batch ends with results and not with an exception."""
-    log_error("Tool %r could not be paused", "run_script", cause)
-    for call in calls:
-        if call.result is None:
-            what = f"stopped here. {describe_runs(call.pause.ran)}" if call.pause else "did not run."
-            error = CallRefused(f"An approval could not be asked for, so '{call.tool_name}' {what}")
-            call.result = call.failure(f"Error: {error}", error)
 
 
 # Schedule
@@ -253,28 +246,7 @@ async def _wrap(executor: "ToolExecutor", call: CallState, depth: int, backend: 
         raise escaped
     if answer is None:
         answer = last or TypeError("A middleware neither ran the call nor answered it.")
-    return _from_middleware(executor, call, answer)
-
-
-def _from_middleware(executor: "ToolExecutor", call: CallState, answer: Any) -> ToolResult:
-    if isinstance(answer, BaseException):
-        if call.runs and not isinstance(answer, ToolError):
-            # The tool's result is withheld, since the middleware may have been there to redact it.
-            cause = answer
-            answer = OutcomeUnknown(
-                f"The result of '{call.tool_name}' cannot be sent. The call may have taken effect."
-            )
-            answer.__cause__ = cause
-        return failed(executor, call, answer)
-    if call.is_denied and call.error and getattr(answer, "ok", True):  # no cache overrules a no
-        return refused(executor, call, call.error)
-    if isinstance(answer, ToolResult):  # it may come from a cache, with another call's id
-        content = encodable(answer.content)
-        return replace(answer, call_id=call.id, name=call.name, content=content, echo=call.echo)
-    try:
-        return succeeded(call, Serializer(read_limit(executor, call), executor.serialize).serialize(answer))
-    except Exception as error:
-        return failed(executor, call, error)
+    return from_middleware(executor, call, answer)
 
 
 def _is_cancellation(error: object) -> bool:
@@ -391,12 +363,10 @@ def _ended_late(executor: "ToolExecutor", call: CallState, outcome: Outcome) -> 
         result = None
         if not executor.middleware:  # or else it would be kept without their redaction
             with suppress(BaseException):  # `on_error` may raise, and there is nobody to catch it
-                whole = (
-                    succeeded(call, outcome)
-                    if isinstance(outcome, Output)
-                    else failed(executor, call, outcome)
-                )
-                result = cut(executor, call, whole)
+                if isinstance(outcome, Output):
+                    result = cut(executor, call, succeeded(call, outcome))
+                else:
+                    result = cut(executor, call, failed(executor, call, outcome))
         entry.record(result)
 
     if call.entry:

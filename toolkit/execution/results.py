@@ -1,12 +1,12 @@
 """Makes a call's result: of what its tool returned or raised, or of why it did not run. Then cuts it."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolkit import handlers
 from toolkit.errors import CallRefused, InvalidArguments, OutcomeUnknown, ToolError, UnknownToolError
 from toolkit.execution.call import CallState, log_error
-from toolkit.execution.serialize import Output, Unserializable
+from toolkit.execution.serialize import Output, Serializer, Unserializable
 from toolkit.execution.truncate import Bookmark, clip, encodable, truncate
 from toolkit.messages import ToolResult
 
@@ -52,6 +52,41 @@ def failed(executor: "ToolExecutor", call: CallState, error: BaseException) -> T
     return call.failure(encodable(content), error)
 
 
+def from_middleware(executor: "ToolExecutor", call: CallState, answer: Any) -> ToolResult:
+    """A middleware has returned or raised this."""
+    if isinstance(answer, BaseException):
+        if call.runs and not isinstance(answer, ToolError):
+            # The tool's result is withheld, since the middleware may have been there to redact it.
+            cause = answer
+            answer = OutcomeUnknown(
+                f"The result of '{call.tool_name}' cannot be sent. The call may have taken effect."
+            )
+            answer.__cause__ = cause
+        return failed(executor, call, answer)
+    if call.is_denied and call.error and getattr(answer, "ok", True):  # no cache overrules a no
+        return refused(executor, call, call.error)
+    if isinstance(answer, ToolResult):  # it may come from a cache, with another call's id
+        content = encodable(answer.content)
+        return replace(answer, call_id=call.id, name=call.name, content=content, echo=call.echo)
+    try:
+        return succeeded(call, Serializer(read_limit(executor, call), executor.serialize).serialize(answer))
+    except Exception as error:
+        return failed(executor, call, error)
+
+
+def fail_to_pause(calls: list[CallState], cause: OSError) -> None:
+    """The store has failed after something has run, so the batch ends with results, not an exception."""
+    log_error("Tool %r could not be paused", "run_script", cause)
+    for call in calls:
+        if call.result is None:
+            fate = "did not run."
+            if call.pause:
+                ran = ", ".join(result.name for result in call.pause.ran) or "none"
+                fate = f"stopped here. These calls have run: {ran}."
+            error = CallRefused(f"An approval could not be asked for, so '{call.tool_name}' {fate}")
+            call.result = call.failure(f"Error: {error}", error)
+
+
 def read_limit(executor: "ToolExecutor", call: CallState) -> int:
     """How many characters of a generator are worth reading."""
     if call.is_in_script or executor.registry.readers:
@@ -77,10 +112,3 @@ def _keep(executor: "ToolExecutor", call: CallState, text: str) -> Bookmark | No
         except OSError as error:  # the model still gets the start
             log_error("The result of tool %r could not be kept", call.tool_name, error)
     return None
-
-
-def describe_runs(results: list[ToolResult]) -> str:
-    """Tell the model which calls of a script it must not repeat."""
-    if not results:
-        return "None of its calls has run."
-    return "These calls have run: " + ", ".join(result.name for result in results) + "."
