@@ -7,14 +7,17 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 
 import psutil
 import pytest
 
 from tests import corpus
-from tests.integrations.script_tools import Shop, script
+from tests.integrations.script_tools import Order, Shop, script
 from tests.tools import both_ways
 from toolkit import Image, Tool, ToolContext, ToolDefinitionError, ToolExecutor, ToolRegistry, handlers
+from toolkit.execution.concurrency import Work
 from toolkit.integrations.scripts import scriptable
 
 
@@ -43,13 +46,16 @@ def test_the_result_is_what_it_printed_and_its_last_expression(run, shop):
         ("(await get_order(2))['total']", "3.0"),
         ("```python\n1 + 1\n```", "2"),
         ("    x = 1\r\n    x + 1", "2"),
-        ("x = 1", "The script printed nothing, and has no last expression."),
+        ("x = 1", "The script has ended, with no output."),
         ("class Point:\n    def __init__(self):\n        self.x = 1\nPoint()", '{"x":1}'),
         (
             "try:\n    await get_order(id=-1)\nexcept RuntimeError as e:\n    print(str(e)[:21])",
             "Error: No such order.",
         ),
-        ("later = pay(amount=1)\n(await get_order(id=1))['id']", "1"),
+        (
+            "later = pay(amount=1)\n(await get_order(id=1))['id']",
+            "1\nSome calls were never awaited, and did not run: pay.",
+        ),
         (
             "import time\ntime.sleep(0.01)\nawait asyncio.gather(asyncio.sleep(0.01), pay(amount=7))",
             '[null,"7"]',
@@ -165,10 +171,24 @@ def test_a_retry_repeats_a_call_but_never_the_script(shop):
         "(await get_order(id=1))['total'] + 'a'",
         "get_order(id=1)['id']",
         "import numpy",
+        "await pay(amount=None)",
+        "await pay(amount=[1, 'a'])",
+        "await pay(1, lines={'sku': 'a'})",
+        "await pay(1, None, 'cash', 4)",
+        "len(get_order(id=1))",
+        "asyncio.Semaphore(2)",
+        "(await find_order()).total",
+        "(await list_orders())['id']",
         "if",
     ],
 )
 def test_a_mistake_is_found_before_anything_runs(shop, mistake):
+    def find_order() -> Order | None: ...
+
+    def list_orders() -> list[Order]: ...
+
+    shop.add(find_order)
+    shop.add(list_orders)
     result = shop.run(f"await pay(amount=5)\n{mistake}")
     assert (result.content.startswith("Error: The script did not run.\nline 2: "), shop.paid) == (True, [])
 
@@ -185,11 +205,43 @@ def test_a_mistake_is_found_before_anything_runs(shop, mistake):
         "best = None\nfor n in range(2):\n    best = await get_order(id=n)\nbest['id']",
         "await pay(**{'amount': 1, 'how': 'cash'})",
         "total = 0\nfor n in range(2): total += (await get_order(id=n))['total']\nround(total, 2)",
+        "list(map(str, filter(None, [0, 1]))), format(1.5, '.2f'), getattr(1, 'a', None)",
+        "tasks = [asyncio.create_task(get_order(n)) for n in range(2)]\nawait asyncio.wait(tasks)",
+        "order = await get_order(1)\nreturn order.id if hasattr(order, 'id') else order['id']",
+        "def total(order: dict, n: int = None) -> str: return order['total']\ntotal(await get_order(1))",
+        "order = await get_order(1)\norder.update(rank=1)\norder.pop('id')\norder['rank']",
+        "order = await get_order(1)\norder.setdefault('tags', []).append(1)",
+        "try: (await get_order(1))['rank']\nexcept KeyError: pass",
+        "options = {'how': 'cash'}\nawait pay(1, **options)",
+        "class Sum: pass\nsum = Sum()\nsum.cents = 1\nsum.cents",
     ],
 )
 def test_working_code_is_not_refused_for_its_types(shop, code):
     result = shop.run(code)
     assert result.ok, result.content
+
+
+def test_an_argument_may_be_anything_that_is_sent_as_its_json(shop):
+    def plan(day: date, price: Decimal, tags: set[str], names: dict[int, str]) -> str:
+        return f"{day:%A} {price} {tags} {names}"
+
+    shop.add(plan)
+    imports = "from datetime import date\nfrom decimal import Decimal\n"
+    result = shop.run(imports + "await plan(date(2024, 1, 1), Decimal('1.10'), {'a'}, {1: 'b'})")
+    assert result.content == "Monday 1.10 {'a'} {1: 'b'}"
+
+
+@pytest.mark.parametrize("code", ["paid = pay(5)", "task = asyncio.create_task(pay(5))"])
+def test_the_model_hears_of_a_call_that_it_forgot_to_await(shop, code):
+    content = shop.run(f"{code}\nprint('Paid.')").content
+    assert (content, shop.paid) == ("Paid.\nSome calls were never awaited, and did not run: pay.", [])
+
+
+def test_sleeping_and_computing_share_one_timeout(shop, monkeypatch):
+    monkeypatch.setattr(Work, "wait", lambda *_: None)  # the hour passes at once
+    result = shop.run("import time\ntime.sleep(3600)\nwhile True: pass", {"timeout": 3600.5})
+    assert "timed out" in result.content
+    assert shop.run("1 + 1").value == 2
 
 
 @pytest.mark.parametrize(

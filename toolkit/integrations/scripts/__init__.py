@@ -23,8 +23,9 @@ _MAX_NAME_CHARS = 1_500
 _DESCRIPTION = """\
 Runs a Python script that calls tools. You get what it prints and its last expression, so keep those small.
 Await each call: `order = await get_order(id=7)`. `asyncio.gather` runs calls together, but has no \
-`return_exceptions`. A call gives text or parsed JSON, and a failure raises RuntimeError. At most {} calls.
-No variable outlives a script. The sandbox has no files, network, environment, `yield`, subclasses of \
+`return_exceptions`; nor has asyncio locks or timeouts. A call gives text or parsed JSON, and a failure \
+raises RuntimeError. At most {} calls.
+No variable outlives a script. The sandbox has no files, network, environment, `yield`, `del`, subclasses of \
 built-in types, or methods as values (write `key=lambda k: d[k]`). It has json, re, math, datetime, decimal, \
 collections, itertools, functools, statistics, csv, base64 and hashlib, but no operator, heapq or packages.
 

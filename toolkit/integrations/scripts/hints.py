@@ -155,7 +155,7 @@ class StubHints(Hints):
         return f"list[{item}]" if self._is_result else f"Sequence[{item}]"
 
     def _dict(self, value: str) -> str:
-        return f"dict[str, {value}]" if self._is_result else f"Mapping[str, {value}]"
+        return f"dict[str, {value}]" if self._is_result else f"Mapping[Any, {value}]"
 
 
 def notes_on(resolver: RefResolver, schema: Any, name: str) -> Iterator[str]:

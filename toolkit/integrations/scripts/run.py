@@ -140,7 +140,9 @@ class _Script:
     def _result(self, last: str, value: Any = None, error: ScriptError | None = None) -> ToolResult:
         """The calls' attachments come along, since a script can do nothing with them."""
         parts = [*self._state.notes, self._sandbox.printed.removesuffix("\n"), last]
-        content = "\n".join(filter(None, parts)) or "The script printed nothing, and has no last expression."
+        if names := ", ".join(self._runner.functions.named_in(self._sandbox.not_awaited)):
+            parts.append(f"Some calls were never awaited, and did not run: {names}.")
+        content = "\n".join(filter(None, parts)) or "The script has ended, with no output."
         images = tuple(image for result in self._ran for image in result.images)
         files = tuple(file for result in self._ran for file in result.files)
         call = self._call

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
 from textwrap import dedent
+from threading import Timer
 from time import monotonic
 from typing import Any, NamedTuple
 
 from toolkit.errors import needs_extra
-from toolkit.integrations.scripts.check import real_errors
+from toolkit.integrations.scripts.check import Check
 from toolkit.integrations.scripts.workers import ScriptError, Worker
 
 with needs_extra("scripts"):
@@ -20,8 +21,23 @@ with needs_extra("scripts"):
 MAX_MEMORY_BYTES = 512 * 2**20
 MAX_PRINTED_BYTES = 10 * 2**20
 _MAX_SLEEPS = 10_000
+_MAX_SECONDS = 1e6  # stands for no timeout
 _FENCE = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
 _OWN_CODE = "<python-input-0>"  # how a traceback names the definitions that come before the script
+# A call starts only once it is awaited, as it does in Python.
+_PRELUDE = """\
+import asyncio
+_not_awaited = []
+async def _start(name, positional, keywords):
+    _not_awaited.remove(name)
+    return await _call(name, positional, keywords)
+"""
+_FUNCTION = """\
+def {0}(*positional, **keywords):
+    _not_awaited.append("{0}")
+    return _start("{0}", positional, keywords)
+"""
+_GRACE_SECONDS = 0.1  # that a script may run past its timeout
 
 
 class Request(NamedTuple):
@@ -47,6 +63,7 @@ class Sandbox:
     def __init__(self, usage: Usage, max_calls: int, timeout: float, sleep: Callable[[float], None]) -> None:
         self.usage = usage
         self.value: Any = None  # of the last expression
+        self.not_awaited = ""  # names the functions that it has called in vain
         self._max_calls = max_calls
         self._timeout = timeout
         self._sleep = sleep
@@ -54,6 +71,7 @@ class Sandbox:
         self._session: Any = None
         self._snapshot: Any = None
         self._code = ""
+        self._kill: Callable[[], None] = lambda: None
 
     @property
     def printed(self) -> str:
@@ -66,9 +84,10 @@ class Sandbox:
         self._code = (
             dedent(fenced[1]) if fenced else dedent(code) if code.lstrip("\n")[:1].isspace() else code
         )
+        self._kill = worker.kill
         session = worker.pool.checkout(
             limits={
-                "max_feed_duration_secs": min(self._timeout, 1e9),
+                "max_feed_duration_secs": min(self._timeout, _MAX_SECONDS),
                 "max_memory": MAX_MEMORY_BYTES,
                 "max_suspensions": 2 * (self._max_calls + _MAX_SLEEPS),
             },
@@ -87,25 +106,28 @@ class Sandbox:
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             raise ScriptError(self._explain(error)) from error
         except monty.MontyError as error:
-            is_slow = isinstance(error, monty.MontyCrashedError) and error.timed_out
+            is_slow = self.usage.seconds >= self._timeout
             raise (self._out_of_time() if is_slow else ScriptError("The sandbox crashed.")) from error
 
     def start(self, functions: list[str]) -> None:
         """Check the script, and run it until it first needs something."""
-        # Within `async def`, a call starts only once it is awaited, as it does in Python.
-        definitions = [
-            f"async def {name}(*a, **k):\n return await _call({name!r}, a, k)\n" for name in functions
-        ]
-        self._session.feed_run("import asyncio\n" + "".join(definitions), skip_type_check=True)
+        self._session.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, functions)), skip_type_check=True)
         try:
             self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._output)
             while getattr(self._snapshot, "function_name", None) == "import_stubs":  # the check goes on
                 self._snapshot = self._snapshot.resume_auto()
         except monty.MontyTypingError as error:
-            if errors := real_errors(error.display(), self._code):
+            if errors := Check(self._code, functions, self._runs).real_errors(error.display()):
                 raise ScriptError("The script did not run.\n" + "\n".join(errors)) from error
             options = {"print_callback": self._output, "skip_type_check": True}
             self._snapshot = self._timed(self._session.feed_start, self._code, **options)
+
+    def _runs(self, line: str) -> bool:
+        try:
+            self._session.feed_run(line, skip_type_check=True)
+        except (monty.MontyRuntimeError, monty.MontySyntaxError):
+            return False
+        return True
 
     def dump(self) -> str:
         return b64encode(self._snapshot.dump()).decode()
@@ -137,6 +159,8 @@ class Sandbox:
             else:
                 self._snapshot = self._timed(snapshot.resume_auto)  # with no mount or handler, it refuses
         self.value = snapshot.output
+        listed = self._session.feed_run("f'{_not_awaited}'", skip_type_check=True)
+        self.not_awaited = " ".join([listed, *(each.function for each in requests)])  # tasks left behind too
         return []
 
     def answer(self, outcomes: dict[int, Any]) -> None:
@@ -167,17 +191,24 @@ class Sandbox:
     def _wait(self, seconds: float) -> None:
         if self.usage.seconds + seconds > self._timeout:
             raise self._out_of_time()
-        self._timed(self._sleep, seconds)
+        self._sleep(seconds)
+        self.usage.seconds += seconds
 
     def _resume(self, answer: dict[Any, Any]) -> None:
         self._snapshot = self._timed(self._snapshot.resume, answer)
 
     def _timed(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        start = monotonic()
+        """The sandbox's own limit leaves out the time slept, so a script that has used some needs a timer."""
+        start, timer = monotonic(), None
+        if self.usage.seconds > _GRACE_SECONDS:
+            timer = Timer(min(self._timeout, _MAX_SECONDS) + _GRACE_SECONDS - self.usage.seconds, self._kill)
+            timer.start()
         try:
             return function(*arguments, **options)
         finally:
             self.usage.seconds += monotonic() - start
+            if timer:
+                timer.cancel()
 
     def _out_of_time(self) -> ScriptError:
         return ScriptError(f"The script timed out: it may compute and sleep for {self._timeout:g} s.")
