@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import fastmcp
 import httpx
 import pytest
 from fastmcp.client.transports import StdioTransport
-from mcp import Client, types
+from mcp import Client, StdioServerParameters, types
 
 from toolkit import ToolExecutor
 from toolkit.integrations.mcp import connect
@@ -263,3 +264,22 @@ def test_a_script_asks_for_each_approval_and_goes_on(mode, folder):
 
     text = asyncio.run(main())
     assert (text.startswith("paid\npaid\nError"), text.count("pay({})"), "denied" in text) == (True, 2, True)
+
+
+def test_a_named_executor_keeps_its_policy(folder):
+    (folder / "policy.py").write_text(
+        "from toolkit import ToolContext, ToolExecutor, ToolRegistry\n"
+        "def limit(ctx: ToolContext):\n"
+        "    'Tells the time limit.'\n"
+        "    return ctx.timeout\n"
+        "def add_unit(ctx):\n"
+        "    return f'{(yield).content} s'\n"
+        "executor = ToolExecutor(ToolRegistry([limit]), middleware=[add_unit], timeout=20)\n"
+    )
+    server = StdioServerParameters(
+        command=sys.executable, args=["-m", "toolkit", "serve", "policy.py:executor"], env=dict(os.environ)
+    )
+    with connect(server) as tools:
+        assert ToolExecutor(tools).execute("limit").content == "20 s"
+    command = [sys.executable, "-m", "toolkit", "call", "policy.py:executor", "limit"]
+    assert subprocess.check_output(command, text=True, timeout=60) == "20 s\n"

@@ -4,14 +4,13 @@ import argparse
 import json
 from typing import Any
 
-from toolkit.cli.target import add_target, load_registry
+from toolkit.cli.target import add_target, load_executor
 from toolkit.cli.terminal import complain, prints_to_stderr, read_text, show
 from toolkit.context import ToolContext
-from toolkit.execution.executor import ToolExecutor
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_target(parser)
+    add_target(parser, names="a registry or an executor")
     parser.add_argument("name", metavar="NAME", help="the tool's name")
     parser.add_argument(
         "arguments", metavar="JSON", nargs="?", help="the arguments, or - to read them from stdin"
@@ -26,7 +25,8 @@ def run(options: argparse.Namespace) -> int:
             complain(f"'{context.tool_name}' needs approval. Add --approve to run it.")
         return bool(options.approve)
 
-    executor = ToolExecutor(load_registry(options.target), approve=approve)
+    executor = load_executor(options.target)
+    executor = executor.using(approve=executor.approve or approve)
     arguments = read_text("-") if options.arguments == "-" else options.arguments
     with prints_to_stderr():
         result = executor.execute(options.name, arguments, context=options.context)

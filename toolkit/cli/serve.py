@@ -10,15 +10,14 @@ from collections.abc import AsyncIterator
 from contextlib import redirect_stdout
 from typing import Any
 
-from toolkit.cli.target import add_scripts, add_target, load_registry, offered
+from toolkit.cli.target import add_scripts, add_target, load_executor, offered
 from toolkit.cli.terminal import UsageError, complain
 from toolkit.execution.backends import Awaiting
-from toolkit.execution.executor import ToolExecutor
 from toolkit.validation.parse import MAX_CHARS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_target(parser)
+    add_target(parser, names="a registry or an executor")
     add_scripts(parser)
     parser.add_argument(
         "--http", metavar="PORT", type=int, help="listen on 127.0.0.1 instead of stdio; 0 picks a free port"
@@ -35,7 +34,9 @@ def run(options: argparse.Namespace) -> int:
     if not (options.timeout is None or options.timeout > 0):
         raise UsageError("--timeout must be a positive number of seconds.")
     stdio = _Stdio() if options.http is None else None  # before the target can print or start a process
-    executor = ToolExecutor(offered(load_registry(options.target), options), timeout=options.timeout)
+    executor = load_executor(options.target)
+    timeout = options.timeout or executor.timeout
+    executor = executor.using(registry=offered(executor.registry, options), timeout=timeout)
     server = create_server(executor, output_schemas=options.output_schemas)
     if stdio:
         with redirect_stdout(sys.stderr):

@@ -13,6 +13,7 @@ from types import ModuleType
 
 from toolkit.cli.terminal import UsageError, prints_to_stderr
 from toolkit.errors import ToolDefinitionError
+from toolkit.execution.executor import ToolExecutor
 from toolkit.registry import ToolRegistry, default_registry
 
 
@@ -24,8 +25,8 @@ class BrokenTarget(UsageError):
         self.location, self.cause = location, cause
 
 
-def add_target(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    about = "a .py file or a module, with an optional :name for a registry in it"
+def add_target(parser: argparse.ArgumentParser, *, optional: bool = False, names: str = "a registry") -> None:
+    about = f"a .py file or a module, with an optional :name for {names} in it"
     parser.add_argument("target", metavar="TARGET", help=about, nargs="?" if optional else None)
 
 
@@ -39,18 +40,41 @@ def load_registry(target: str) -> ToolRegistry:
 
 def load_registries(target: str) -> dict[ToolRegistry, str]:
     """Give the named registry, or all that have tools, each with its name. The default comes first."""
-    place, _, name = target.rpartition(":")
-    if not (place and name.isidentifier()):
-        place, name = target, ""
-    found = {key: value for key, value in vars(_load(place)).items() if isinstance(value, ToolRegistry)}
+    place, name = _split(target)
+    module = _load(place)
     if name:
-        if name not in found:
-            others = f" It has: {', '.join(found)}." if found else ""
-            raise UsageError(f"'{place}' has no ToolRegistry named '{name}'.{others}")
-        return {found[name]: name}
+        return {_named_registry(module, place, name): name}
+    found = _registries(module)
     if filled := {registry: key for key, registry in [("", default_registry), *found.items()] if registry}:
         return filled
     raise UsageError(f"'{place}' registers no tools. Add @register_tool to a class or a function.")
+
+
+def load_executor(target: str) -> ToolExecutor:
+    """Give the executor that the target names, or a plain one over the target's registry."""
+    place, name = _split(target)
+    if not name:
+        return ToolExecutor(load_registry(target))
+    module = _load(place)
+    named = vars(module).get(name)
+    return named if isinstance(named, ToolExecutor) else ToolExecutor(_named_registry(module, place, name))
+
+
+def _split(target: str) -> tuple[str, str]:
+    place, _, name = target.rpartition(":")
+    return (place, name) if place and name.isidentifier() else (target, "")
+
+
+def _registries(module: ModuleType) -> dict[str, ToolRegistry]:
+    return {key: value for key, value in vars(module).items() if isinstance(value, ToolRegistry)}
+
+
+def _named_registry(module: ModuleType, place: str, name: str) -> ToolRegistry:
+    found = _registries(module)
+    if name not in found:
+        others = f" It has: {', '.join(found)}." if found else ""
+        raise UsageError(f"'{place}' has no ToolRegistry named '{name}'.{others}")
+    return found[name]
 
 
 def users_line(frames: Sequence[traceback.FrameSummary]) -> str | None:
