@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.tools import both_ways, documented, executor_of, run_async, run_sync
-from toolkit import CallRefused, ToolCall, ToolContext, ToolExecutor, ToolTimeout
+from toolkit import CallRefused, InvalidApproval, ToolCall, ToolContext, ToolExecutor, ToolTimeout
 from toolkit.execution import scheduling
 
 user = contextvars.ContextVar("user", default=None)
@@ -545,3 +545,10 @@ def test_a_sequential_queue_goes_on_after_many_calls_have_given_up_on_it():
     assert all("still running" in result.content for result in refused)
     assert first.result().ok
     assert executor.using(timeout=5).execute("step", {"blocks": False}).ok
+
+
+def test_a_batch_or_answers_of_the_wrong_type_are_named():
+    with pytest.raises(TypeError, match="takes ToolCall objects"):
+        executor_of().execute_all([{"name": "ping"}])
+    with pytest.raises(InvalidApproval, match="must map each token"):
+        executor_of().execute("ping", approvals=["token"])

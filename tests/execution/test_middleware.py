@@ -395,3 +395,18 @@ def test_it_sees_the_whole_text_and_what_the_model_sent():
     assert len(executor.execute("tool", '{"size": "5000"}').content) <= 200
     executor.execute("nope", {"a": 1})
     assert seen == [(executor.registry["tool"], '{"size": "5000"}', 5), (None, {"a": 1}, 0)]
+
+
+def test_a_forgotten_await_is_not_reported_as_a_run():
+    def ping() -> str:
+        """Pings."""
+        return "pong"
+
+    async def forgetful(ctx, call_next):
+        return call_next()
+
+    result = executor_of(ping, middleware=[forgetful]).execute("ping")
+    assert result.content == "Error: TypeError\nThe call did not run."
+    assert "return await call_next()" in str(result.error)
+    with pytest.raises(TypeError, match="takes a list"):
+        executor_of(ping, middleware=forgetful)

@@ -121,7 +121,7 @@ class ChatClient:
         if pause and self.messages != self._paused:  # the last context may be another user's
             if pause.needs_context and context is ...:
                 raise ValueError(
-                    "There is nothing to resume without the paused calls' context. Pass context=."
+                    "The paused calls had a context, which is not saved. Pass context= to resume them."
                 )
             self._context, self._request, self._rounds = None, {}, 1
         self._paused = list(self.messages) if pause else None

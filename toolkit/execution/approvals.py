@@ -31,7 +31,9 @@ def may_need_approval(call: CallState) -> bool:
 
 
 def check_answers(answers: Answers) -> None:
-    if not all(isinstance(token, str) and isinstance(answer, Answer) for token, answer in answers.items()):
+    if not isinstance(answers, Mapping) or not all(
+        isinstance(token, str) and isinstance(answer, Answer) for token, answer in answers.items()
+    ):
         raise InvalidApproval(
             "Approvals must map each token to True, False, Approve or Deny. Nothing has run."
         )

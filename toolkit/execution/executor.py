@@ -87,6 +87,8 @@ class ToolExecutor:
             raise ValueError("'max_concurrency', 'max_result_chars' and 'timeout' must be positive.")
         if max_calls is not None and max_calls < 0:
             raise ValueError("'max_calls' must not be negative.")
+        if callable(middleware):
+            raise TypeError("'middleware' takes a list: middleware=[hook].")
         if on_error or on_progress or approve or serialize:
             _check_hooks(approve, on_error=on_error, on_progress=on_progress, serialize=serialize)
         self.registry = default_registry if registry is None else registry
@@ -229,6 +231,8 @@ class ToolExecutor:
             raise ValueError(f"A batch may have at most {MAX_BATCH} calls.")
         states = []
         for position, call in enumerate(calls):
+            if not isinstance(call, ToolCall):
+                raise TypeError("A batch takes ToolCall objects. For a model's reply, use respond().")
             state = CallState(call.name, call.arguments, call.id, context, self.on_progress)
             state.echo, state.position = call.echo, str(position)
             states.append(prepare(self.registry, state, call if call.incomplete else None))

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
 from functools import partial
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from toolkit.context import ToolContext
@@ -244,6 +245,9 @@ async def _wrap(executor: "ToolExecutor", call: CallState, depth: int, backend: 
     # A cancellation that is no interrupt is the middleware's own, as from `asyncio.timeout`.
     if escaped and (not _is_cancellation(escaped) or backend.is_interrupt(escaped)):
         raise escaped
+    if isinstance(answer, CoroutineType):
+        answer.close()
+        answer = TypeError("A middleware returned a coroutine. Write 'return await call_next()'.")
     if answer is None:
         answer = last or TypeError("A middleware neither ran the call nor answered it.")
     return from_middleware(executor, call, answer)
