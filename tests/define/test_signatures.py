@@ -420,3 +420,26 @@ def test_a_function_that_dispatches_on_its_first_argument():
 def test_registering_while_another_thread_is_importing_pydantic(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic.fields", ModuleType("pydantic.fields"))
     assert schema_of(list[str], [])["default"] == []
+
+
+def test_a_plain_function_is_read_like_one_with_attributes():
+    def make():
+        def book(city: str, nights: int = 2, *, guests: int, note: str = "none"):
+            """Books a room.
+
+            Args:
+                city: Where.
+                nights: How long.
+                guests: How many.
+                note: For the desk.
+            """
+            local = [city, nights, guests, note]
+            return local
+
+        return book
+
+    plain, marked = make(), make()
+    marked.owner = "sales"
+    assert ToolRegistry([plain]).schemas() == ToolRegistry([marked]).schemas()
+    result = ToolExecutor(ToolRegistry([plain])).execute("book", {"city": "Oslo", "guests": 1})
+    assert result.value == ["Oslo", 2, 1, "none"]

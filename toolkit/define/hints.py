@@ -6,8 +6,18 @@ import typing
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from inspect import Parameter
 from operator import is_
-from types import CodeType, FrameType, MethodType, NoneType, SimpleNamespace, UnionType, new_class
+from types import (
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    NoneType,
+    SimpleNamespace,
+    UnionType,
+    new_class,
+)
 from typing import (
     Annotated,
     Any,
@@ -39,14 +49,44 @@ def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signa
     return inspect.signature(function, follow_wrapped=follow_wrapped)
 
 
-def parameters_of(function: Any) -> list[inspect.Parameter]:
+def is_plain_function(function: Any) -> bool:
+    """Say whether it is a function with no attributes, such as `__wrapped__` or `__signature__`."""
+    return type(function) is FunctionType and not vars(function)
+
+
+def parameters_of(function: Any) -> list[Parameter]:
     """List the parameters that a caller fills, so without a method's `self`."""
-    if not isinstance(function, MethodType):
-        return [*signature_of(function).parameters.values()]
-    parameters = parameters_of(function.__func__)
-    if not parameters or parameters[0].kind > inspect.Parameter.VAR_POSITIONAL:
-        raise ValueError("it has no 'self'")
-    return parameters if parameters[0].kind is inspect.Parameter.VAR_POSITIONAL else parameters[1:]
+    if isinstance(function, MethodType):
+        parameters = parameters_of(function.__func__)
+        if not parameters or parameters[0].kind > Parameter.VAR_POSITIONAL:
+            raise ValueError("it has no 'self'")
+        return parameters if parameters[0].kind is Parameter.VAR_POSITIONAL else parameters[1:]
+    return _simple_parameters(function) or [*signature_of(function).parameters.values()]
+
+
+def _simple_parameters(function: Any) -> list[Parameter] | None:
+    """Read a plain function with no variadic or positional-only parameter, faster than `inspect` does."""
+    if not is_plain_function(function):
+        return None
+    code = function.__code__
+    if code.co_posonlyargcount or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        return None
+    try:
+        hints = function.__annotations__
+    except Exception:  # Python 3.14 evaluates them only now
+        return None
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    positional = names[: code.co_argcount]
+    defaults = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
+    defaults.update(function.__kwdefaults__ or ())
+    empty = Parameter.empty
+    parameters = []
+    for name in names:
+        kind = Parameter.POSITIONAL_OR_KEYWORD if name in positional else Parameter.KEYWORD_ONLY
+        parameters.append(
+            Parameter(name, kind, default=defaults.get(name, empty), annotation=hints.get(name, empty))
+        )
+    return parameters
 
 
 def outer_parts(hint: Any) -> list[Any]:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from inspect import Parameter
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 from toolkit.context import ToolContext
-from toolkit.define.hints import Namespace, is_context, signature_of
+from toolkit.define.hints import Namespace, is_context, is_plain_function, signature_of
 
 
 class Invoker(ABC):
@@ -102,7 +102,7 @@ class DictInvoker(Invoker):
 def is_async(function: Any) -> bool:
     """Say whether a call returns at once, with the work still to be awaited."""
     written = function.__func__ if type(function) is MethodType else function
-    if type(written) is FunctionType and not vars(written):  # the usual case, and much quicker
+    if is_plain_function(written):  # the usual case, and much quicker
         return bool(written.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 

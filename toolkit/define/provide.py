@@ -4,16 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from inspect import Parameter
-from types import FunctionType
 from typing import Any, NoReturn
 
 from toolkit.context import ToolContext
-from toolkit.define.hints import UnsupportedType, signature_of
+from toolkit.define.hints import UnsupportedType, parameters_of
 from toolkit.define.invoke import Invoker, is_async, written_function
 from toolkit.errors import Problem
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-_BY_POSITION = Parameter("ctx", Parameter.POSITIONAL_ONLY)
 
 
 class Provide:
@@ -125,17 +123,15 @@ def provider_problems(providers: Mapping[str, Provide], tool: str, *, is_async: 
 
 def _wanted_parameters(source: Callable[..., Any]) -> list[Parameter]:
     """List what a source must be given. The `tz` of `datetime.now` has a default, and is left to it."""
-    if type(source) is FunctionType and not vars(source):  # a lambda for each request must cost little
-        code = source.__code__
-        if not (source.__defaults__ or code.co_kwonlyargcount):
-            return [_BY_POSITION] * code.co_argcount
     try:
-        parameters = [each for each in signature_of(source).parameters.values() if each.kind not in _VARIADIC]
+        parameters = [each for each in parameters_of(source) if each.kind not in _VARIADIC]
     except ValueError:  # some built-ins have no signature
         return []
-    required = [each for each in parameters if each.default is each.empty]
-    return required or [
-        each.replace(kind=each.KEYWORD_ONLY) if each.kind is each.POSITIONAL_OR_KEYWORD else each
-        for each in parameters
-        if each.name == "ctx" or "ToolContext" in str(each.annotation)
+    if required := [each for each in parameters if each.default is each.empty]:
+        return required
+    contexts = [each for each in parameters if each.name == "ctx" or "ToolContext" in str(each.annotation)]
+    # An optional context may follow other optional parameters, so it goes by name where it can.
+    return [
+        each if each.kind is each.POSITIONAL_ONLY else each.replace(kind=each.KEYWORD_ONLY)
+        for each in contexts
     ]

@@ -57,10 +57,10 @@ class GeneratedSchema(NamedTuple):
 
 def generate(hint: Any, suffix: str) -> GeneratedSchema:
     """The names of the definitions end in `suffix`."""
-    generator = _Generator()
+    generator = Generator()
     try:
-        core = _core_schema(hint)
-        inliner = _Inliner(generator, suffix)
+        core = core_schema_of(hint)
+        inliner = Inliner(generator, suffix)
         schema = inliner.run(core)
     except PydanticUserError as error:
         raise UnsupportedType(str(error)) from None
@@ -78,14 +78,7 @@ def generate(hint: Any, suffix: str) -> GeneratedSchema:
     return GeneratedSchema(core, schema, inliner.definitions, inliner.parts, features, inliner.key_types)
 
 
-def generate_output(hint: Any) -> Schema:
-    """Describe the JSON that a value of this type is serialized to."""
-    inliner = _Inliner(_OutputGenerator(), "")
-    schema = inliner.run(_core_schema(hint))
-    return schema | {"$defs": inliner.definitions} if inliner.definitions else schema
-
-
-def _core_schema(hint: Any) -> Any:
+def core_schema_of(hint: Any) -> Any:
     if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
         return vars(hint)["__pydantic_core_schema__"]
     try:
@@ -99,7 +92,7 @@ def _core_schema(hint: Any) -> Any:
             raise UnsupportedType(
                 "in a dataclass, Python 3.11 needs TypedDict from typing_extensions"
             ) from None
-        return _core_schema(backported)
+        return core_schema_of(backported)
     adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
     return adapter.core_schema
 
@@ -164,7 +157,7 @@ def _features_in(schema: Any) -> Iterable[str]:
         yield "custom-schema"
 
 
-class _Generator(GenerateJsonSchema):
+class Generator(GenerateJsonSchema):
     """pydantic's generator, corrected where it would promise what the validator does not accept.
 
     Attributes:
@@ -319,84 +312,6 @@ class _Generator(GenerateJsonSchema):
         return result
 
 
-class _OutputGenerator(_Generator):
-    """Follows `execution.serialize`, which writes models as pydantic does, and all else without aliases."""
-
-    mode = "serialization"
-    set_schema = GenerateJsonSchema.set_schema
-    decimal_schema = GenerateJsonSchema.decimal_schema
-    literal_schema = GenerateJsonSchema.literal_schema
-    enum_schema = GenerateJsonSchema.enum_schema
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.by_alias = False  # true while inside a model
-        self._cores: dict[str, Any] = {}  # by reference
-        self._defined: set[str] = set()
-
-    def generate_inner(self, schema: Any) -> Schema:
-        self.features.add(schema["type"])  # by which the inliner knows that a type may be recursive
-        outer = self.by_alias
-        self.by_alias = outer or _is_model(schema)
-        if "ref" in schema:
-            schema = schema | {"ref": self._reference(schema)}
-            self._defined.add(schema["ref"])
-        try:
-            return GenerateJsonSchema.generate_inner(self, schema)
-        finally:
-            self.by_alias = outer
-
-    def _reference(self, core: Any) -> str:
-        """A type that is used both inside and outside a model needs two definitions."""
-        return f"{core['ref']}:{self.by_alias or _is_model(core)}"
-
-    def definitions_schema(self, schema: Any) -> Schema:
-        self._cores |= {core["ref"]: core for core in schema["definitions"]}
-        return self.generate_inner(schema["schema"])
-
-    def definition_ref_schema(self, schema: Any) -> Schema:
-        core = self._cores[schema["schema_ref"]]
-        reference = self._reference(core)
-        if reference not in self._defined:
-            self.generate_inner(core)
-        return super().definition_ref_schema(schema | {"schema_ref": reference})
-
-    def field_is_present(self, field: Any) -> bool:
-        return not (field.get("serialization_exclude") or field.get("init_only"))
-
-    def ser_schema(self, schema: Any) -> Any:
-        """Only a model applies the serializers of its fields."""
-        return super().ser_schema(schema) if self.by_alias else None
-
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        if field["type"] == "typed-dict-field":
-            return bool(field.get("required", total))
-        return not field.get("serialization_exclude_if")
-
-    def default_schema(self, schema: Any) -> Schema:
-        return self.generate_inner(schema["schema"])
-
-    def dict_schema(self, schema: Any) -> Schema:
-        values = self.generate_inner(schema.get("values_schema", {"type": "any"}))
-        return {"type": "object", "additionalProperties": values}
-
-    def _describe_class(self, result: Schema, schema: Any) -> Schema:
-        described = super()._describe_class(result, schema)
-        if described.get("additionalProperties") is False:
-            del described["additionalProperties"]  # a subclass may have more fields
-        return described
-
-    def _describe_tuple(self, result: Schema, cls: Any) -> Schema:
-        if self.by_alias or "prefixItems" not in result:
-            return super()._describe_tuple(result, cls)
-        properties = dict(zip(cls._fields, result["prefixItems"], strict=True))
-        return {"type": "object", "properties": properties, "required": [*properties]}
-
-
-def _is_model(core: Any) -> bool:
-    return hasattr(core.get("cls"), "__pydantic_serializer__")
-
-
 def _check_choices(choices: list[Any]) -> None:
     if not choices:
         raise UnsupportedType("it has no choices")
@@ -435,10 +350,10 @@ def _keys(schema: Any) -> dict[str, str]:
     return keys
 
 
-class _Inliner:
+class Inliner:
     """Inlines all definitions but the recursive ones, whose names get `suffix`, and drops titles."""
 
-    def __init__(self, generator: _Generator, suffix: str) -> None:
+    def __init__(self, generator: Generator, suffix: str) -> None:
         self.parts: list[Schema] = []
         self.definitions: dict[str, Schema] = {}
         self.key_types: list[tuple[Schema, Any]] = []

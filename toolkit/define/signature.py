@@ -25,7 +25,6 @@ from toolkit.define.parameter import (
     read_unoffered,
 )
 from toolkit.define.provide import Provide, ProvidingInvoker, provider_problems
-from toolkit.define.returns import return_schema
 from toolkit.define.target import Target
 from toolkit.errors import Problem
 from toolkit.schema.types import SCALARS, Schema
@@ -69,6 +68,8 @@ def parse_signature(
 
 
 def _returns(target: Target) -> Schema | None:
+    from toolkit.define.returns import return_schema  # it imports pydantic
+
     return return_schema(target.function, target.namespace())
 
 
