@@ -13,7 +13,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.journal import Pause, Paused
 from toolkit.execution.pipeline import ScriptInvoker, run_all
 from toolkit.execution.results import MAX_READ_CHARS
-from toolkit.execution.serialize import Serializer, as_read, is_text
+from toolkit.execution.serialize import Serializer, is_text
 from toolkit.execution.truncate import clip, encodable
 from toolkit.integrations.scripts.sandbox import Request, Sandbox, Usage
 from toolkit.integrations.scripts.signatures import Functions, signature_of
@@ -22,6 +22,8 @@ from toolkit.messages import ToolCall, ToolResult
 from toolkit.registry import ToolRegistry
 
 _SHOWN_ARGUMENT_CHARS = 150
+_CONTAINERS = (list, tuple, set, frozenset, deque)
+_TEXTS = (str, bytes)
 
 
 @dataclass
@@ -130,7 +132,7 @@ class _Script:
             self._state.changes.append(
                 shown if result.ok else f"{shown}, which failed and may have taken effect"
             )
-        return as_read(result.content, is_text(result.value)) if result.ok else RuntimeError(result.content)
+        return (result.content, is_text(result.value)) if result.ok else RuntimeError(result.content)
 
     def _list_changes(self) -> str:
         if not self._state.changes:
@@ -162,7 +164,7 @@ class _Script:
 
 def _as_text(value: Any, what: str) -> str:
     try:
-        if _size(value, {}) > MAX_READ_CHARS:
+        if _size([value], {}) > MAX_READ_CHARS:
             raise ScriptError(f"{what} is too large: the limit is 10 MB.")
     except RecursionError:
         raise ScriptError(f"{what} is nested too deeply.") from None
@@ -174,15 +176,18 @@ def _as_text(value: Any, what: str) -> str:
 
 def _size(value: Any, known: dict[int, tuple[Any, int]]) -> int:
     """Estimate a value's text without writing it, since one list may stand in a billion places."""
-    if isinstance(value, str | bytes):
-        return len(value) + 1
-    if isinstance(value, int | float | None):
-        return value.bit_length() // 3 + 2 if isinstance(value, int) else 2
     if id(value) not in known:
         data = getattr(value, "attributes", value)
         parts = [*data, *data.values()] if isinstance(data, dict) else data
-        is_container = isinstance(parts, list | tuple | set | frozenset | deque)
-        known[id(value)] = value, 2 + (sum(_size(part, known) for part in parts) if is_container else 0)
+        size = 2
+        for part in parts if isinstance(parts, _CONTAINERS) else ():
+            if isinstance(part, _TEXTS):
+                size += len(part) + 1
+            elif isinstance(part, int):
+                size += part.bit_length() // 3 + 2
+            else:
+                size += 2 if part is None or isinstance(part, float) else _size(part, known)
+        known[id(value)] = value, size
     return known[id(value)][1]
 
 

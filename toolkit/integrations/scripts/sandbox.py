@@ -24,13 +24,19 @@ _MAX_SLEEPS = 10_000
 _MAX_SECONDS = 1e6  # stands for no timeout
 _FENCE = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
 _OWN_CODE = "<python-input-0>"  # how a traceback names the definitions that come before the script
-# A call starts only once it is awaited, as it does in Python.
+# A call starts only once it is awaited, as it does in Python. Its JSON is parsed in the sandbox, which is
+# much quicker than sending objects there. A middleware may have put text in its place.
 _PRELUDE = """\
 import asyncio
+import json as _json
 _not_awaited = []
 async def _start(name, positional, keywords):
     _not_awaited.remove(name)
-    return await _call(name, positional, keywords)
+    content, is_text = await _call(name, positional, keywords)
+    try:
+        return content if is_text else _json.loads(content)
+    except ValueError:
+        return content
 """
 _FUNCTION = """\
 def {0}(*positional, **keywords):
@@ -55,6 +61,7 @@ class Usage:
 
     printed: str = ""
     seconds: float = 0
+    slept: float = 0  # of those seconds
     calls: int = 0
     sleeps: dict[str, float] = field(default_factory=dict)  # the seconds left, by future
 
@@ -164,7 +171,7 @@ class Sandbox:
         return []
 
     def answer(self, outcomes: dict[int, Any]) -> None:
-        """Give the awaited calls their values, or raise the exceptions among them in the script."""
+        """Give each awaited call its `(content, is_text)`, or an exception to raise."""
         self._resume(
             {
                 future: {"exception" if isinstance(outcome, Exception) else "return_value": outcome}
@@ -193,14 +200,15 @@ class Sandbox:
             raise self._out_of_time()
         self._sleep(seconds)
         self.usage.seconds += seconds
+        self.usage.slept += seconds
 
     def _resume(self, answer: dict[Any, Any]) -> None:
         self._snapshot = self._timed(self._snapshot.resume, answer)
 
     def _timed(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """The sandbox's own limit leaves out the time slept, so a script that has used some needs a timer."""
+        """The sandbox's own limit leaves out the time slept, so a script that has slept needs a timer."""
         start, timer = monotonic(), None
-        if self.usage.seconds > _GRACE_SECONDS:
+        if self.usage.slept > _GRACE_SECONDS:
             timer = Timer(min(self._timeout, _MAX_SECONDS) + _GRACE_SECONDS - self.usage.seconds, self._kill)
             timer.start()
         try:
