@@ -1,5 +1,7 @@
 """The README and the docs say only what is so: their examples run, type-check and print what they show."""
 
+import importlib
+import inspect
 import json
 import os
 import re
@@ -90,3 +92,27 @@ def test_the_bundled_example(tmp_path):
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in toolkit.__all__ if not re.search(rf"[`.]{name}\b", reference)] == []
+
+
+def test_the_reference_has_the_true_signatures():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    modules = ["builtin", "chat", "handlers", "providers"]
+    modules += [f"integrations.{name}" for name in ("embeddings", "mcp", "openapi", "otel", "scripts")]
+    owners = [
+        toolkit,
+        toolkit.Tool,
+        toolkit.ToolRegistry(),
+        toolkit.ToolExecutor(),
+        toolkit.ToolContext(None),
+    ]
+    owners += [importlib.import_module(f"toolkit.{name}") for name in modules]
+    abridged = {"ToolCall", "ToolContext", "ToolExecutor"}
+    checked = []
+    for name, shown in re.findall(r"`(?:Tool\.)?(\w+)(\([^`]+\))(?: -> [^`]+)?`", reference):
+        function = next((getattr(owner, name) for owner in owners if hasattr(owner, name)), None)
+        if callable(function) and name not in abridged:
+            parameters = inspect.signature(function).parameters.values()
+            bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+            assert name + shown == name + str(bare).replace("'", '"')
+            checked.append(name)
+    assert {"register_tool", "execute", "ChatClient", "connect"} <= set(checked)

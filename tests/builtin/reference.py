@@ -1,4 +1,4 @@
-"""The target from which docs/builtin-tools.md is made."""
+"""The target from which docs/builtin-reference.md is made."""
 
 from toolkit import ToolRegistry
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, ReadResult, SearchFiles

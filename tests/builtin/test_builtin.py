@@ -13,7 +13,7 @@ def test_importing_registers_nothing():
 
 
 def test_the_reference_page_is_current():
-    arguments = ["docs", "tests/builtin/reference.py", "--check", "docs/builtin-tools.md"]
+    arguments = ["docs", "tests/builtin/reference.py", "--check", "docs/builtin-reference.md"]
     done = capped("-m", "toolkit", *arguments, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stdout) == (0, "")
 
