@@ -220,3 +220,27 @@ def test_a_call_runs_exactly_where_the_original_takes_it_with_the_provided_value
             expected = whole if is_valid(whole) and d != {"d": 2} else None
             assert run(tool, sent).value == expected, (schema, sent)
         assert not run(tool, {"b": 1}).ok
+
+
+def test_choices_are_offered_the_same_however_the_schema_is_joined():
+    level = TEXT | {"enum": ["a", "b"]}
+    labels = {"type": "array", "items": TEXT}
+    either = {"anyOf": [TEXT, {"type": "null"}]}
+    plain = {"properties": {"level": level, "labels": labels, "either": either}}
+    references = {"level": {"$ref": "#/$defs/level"}, "labels": {"$ref": "#/$defs/labels"}, "either": either}
+    changes = {name: Param(choices=["a"]) for name in plain["properties"]}
+    for schema in (
+        plain,
+        {"allOf": [plain, {"required": ["level"]}]},
+        {"$ref": "#/$defs/plain", "$defs": {"plain": plain}},
+        {"properties": references, "$defs": {"level": level, "labels": labels}},
+    ):
+        tool = adapted(schema, parameters=changes)
+        only_a = TEXT | {"enum": ["a"]}
+        offered = ToolRegistry([tool]).schemas()[0]["function"]["parameters"]
+        assert offered["properties"] == {
+            "level": only_a,
+            "labels": labels | {"items": only_a},
+            "either": only_a,
+        }
+        assert [run(tool, {"level": each}).ok for each in "ab"] == [True, False]

@@ -279,3 +279,15 @@ def test_an_integer_that_a_float_would_change_keeps_its_digits():
     for sent, exact in [("9007199254740993.0", 9007199254740993), ("1e23", 10**23), ("3.0", 3.0)]:
         value = executor.execute("echo", f'{{"size": 2.0, "ids": [{sent}]}}').value
         assert repr(value) == repr({"size": 2.0, "ids": [exact]})
+
+
+def test_lookaround_in_pattern_properties():
+    patterns = {"^(?!x-)[a-z]": {"type": "integer"}, r"(.)\1$": {"minimum": 5}, "^x-": {"type": "string"}}
+    schema = {"patternProperties": patterns, "additionalProperties": False}
+    tool = Tool.from_schema("count", None, schema, dict)
+    assert tool.parameters["patternProperties"] == patterns
+    executor = ToolExecutor(ToolRegistry([tool]))
+    for valid in ({"a": 1, "x-a": "b"}, {"add": 5}, {"a" * 2000: 5}):
+        assert executor.execute("count", valid).value == valid
+    for wrong in ({"a": []}, {"x-a": 1}, {"add": 4}, {"A": 1}, {"a" * 2001: 5}):
+        assert not executor.execute("count", wrong).ok

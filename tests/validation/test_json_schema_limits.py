@@ -54,6 +54,14 @@ CASES = {
     "backtracking": ('{"pattern": "^(a+)+$"}, "a" * 1_000_000 + "b"', "matches"),
     "a backreference": (r'{"pattern": r"^(a+)+\1$"}, "a" * 99 + "b"', "matches"),
     "lookahead": ('{"pattern": "(?=a*b)c"}, "a" * 1_000_000', "at most 2000 characters"),
+    "lookahead in a key": (
+        '{"patternProperties": {"(?=a*b)c": {}}}, {"a" * 1_000_000: 1}',
+        "no value is allowed",
+    ),
+    "a broken key pattern": (
+        '{"patternProperties": {"a)(b": {}}}, 1',
+        "#/properties/v/patternProperties/a)(b",
+    ),
     "a huge pattern": ('{"pattern": "((a{1000}){1000}){1000}"}, 1', "#/properties/v/pattern"),
     "many large patterns": (
         r'{"allOf": [{"pattern": r"\p{L}{200}%d" % n} for n in range(2000)]}, 1',

@@ -7,13 +7,14 @@ from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Network
+from pathlib import Path
 from random import Random
 from typing import Annotated, Literal
 from uuid import UUID
 from warnings import catch_warnings
 
 import pytest
-from pydantic import UUID1, BaseModel, Field, JsonValue
+from pydantic import UUID1, BaseModel, DirectoryPath, Field, JsonValue
 
 from tests.tools import echo_of, executor_of, send
 from toolkit import InvalidArguments, Tool, ToolExecutor, ToolRegistry, UnknownToolError
@@ -154,6 +155,31 @@ def test_text_for_nothing(text):
 def test_an_empty_string_is_refused_where_null_and_the_default_differ():
     assert send(int | None, '"null"', default=3).value == [None]
     assert "x: expected an integer or null" in send(int | None, '""', default=3).content
+
+
+def test_an_empty_string_is_no_optional_path():
+    for hint in (Path, Path | None, DirectoryPath | None):
+        assert send(hint, '""', default=None).value == [None], hint
+    assert send(Path, '""', default=Path("out")).value == [Path("out")]
+    assert "x: expected a path or null" in send(Path | None, '""', default=Path("out")).content
+    assert send(Path | None, '"None"', default=None).value == [Path("None")]
+    assert send(Path | str, '""', default="out").value == ["out"]
+    assert send(str | Path, '""', default="out").value == [""]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "object", "allOf": [{"maxLength": 3}]},
+        {"allOf": [{"maxLength": 3}, {"type": "object"}]},
+        {"allOf": [{"maxLength": 3}], "anyOf": [{"type": "object"}, {"type": "null"}]},
+        {"type": "object", "$ref": "#/$defs/short"},
+    ],
+)
+def test_json_in_a_string_is_not_held_to_the_rules_for_text(schema):
+    executor = foreign({"properties": {"x": schema}, "$defs": {"short": {"maxLength": 3}}})
+    assert executor.execute("echo", {"x": '{"a": 1}'}).value == {"x": {"a": 1}}
+    assert not executor.execute("echo", {"x": "[1]"}).ok
 
 
 def test_a_name_with_one_meaning():

@@ -12,7 +12,7 @@ from toolkit.schema.choices import Choices
 from toolkit.schema.edit import edit_properties, without_unused_definitions
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema, any_of
-from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, subschemas
+from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, refs_in
 from toolkit.validation.adapted import AdaptedValidator, CheckingInvoker
 from toolkit.validation.json_schema import JsonSchemaValidator
 from toolkit.validation.validator import ArgumentValidator
@@ -21,7 +21,6 @@ from toolkit.validation.validator import ArgumentValidator
 def adapt_schema(
     validator: ArgumentValidator, invoker: Invoker, adaptation: Adaptation, tool: str
 ) -> Adapted:
-
     keys = validator.resolver.property_names(validator.schema)
     if isinstance(validator, AdaptedValidator):
         original, own_names, defaults = validator.original, validator.own_names, validator.defaults
@@ -117,21 +116,23 @@ class _SchemaEdit:
             if old in self._descriptions and not _declarations(old, self._parts):
                 properties[key] = self._edit_property(old, True)
             if old in self._choices:
-                properties[key] = self._narrowed(schema, key, self._choices[old])
+                self._apply_choices(schema, key, self._choices[old])
             if old in self._now_required and key not in schema.get("required", ()):
                 schema["required"] = [*schema.get("required", ()), key]
         if self._is_closed:
             _close(schema, [key for key in self.rename.values() if key is not None])
         return without_unused_definitions(schema)
 
-    def _narrowed(self, root: Schema, key: str, choices: Choices) -> Schema | None:
-        """The choices stand at the root, where they hold for every branch of a union."""
-        declared = root["properties"].get(key)
-        is_plain = declared is not None and not any("$ref" in part for part in subschemas(declared))
+    def _apply_choices(self, root: Schema, key: str, choices: Choices) -> None:
+        """Narrow a declaration that always applies. Where only branches have one, add it to the root."""
+        certain = RefResolver({}).all_of(root)  # the edit has copied in what its `$ref`s pointed to
+        holder = next((part for part in certain if key in part.get("properties", ())), root)
+        declared = holder["properties"].get(key)
+        is_plain = declared is not None and not refs_in(declared)
         resolver = RefResolver({} if is_plain else root)  # indexing the whole schema takes longer
         if declared is None:
             declared = any_of(_declarations(key, resolver.possible_for(root)) or [{}])
-        return self._plan.narrow(key, declared, choices, resolver)
+        holder["properties"][key] = self._plan.narrow(key, declared, choices, resolver)
 
     def _edit_property(self, key: str, schema: Any) -> Any:
         if schema is False:

@@ -7,7 +7,16 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, JSON_TYPES, SCALARS, Schema, choices_in, or_null
+from toolkit.schema.types import (
+    DECIMAL_TEXT,
+    INTEGER_TEXT,
+    JSON_TYPES,
+    PATH_FORMATS,
+    SCALARS,
+    Schema,
+    choices_in,
+    or_null,
+)
 
 _CACHE_SIZE = 2048
 _CORE_TYPES = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "none"}
@@ -23,6 +32,7 @@ _RECHECK_BY_FORMAT = {  # by `format` or `pattern`
     **dict.fromkeys((DECIMAL_TEXT, INTEGER_TEXT), ANY_TEXT),
     **dict.fromkeys(("base64", "base64url"), ANY_TEXT),  # stray characters are skipped
     **dict.fromkeys(("ipvanyaddress", "ipvanyinterface", "ipvanynetwork"), ANY_TEXT),  # 5 is read as 0.0.0.5
+    **dict.fromkeys(PATH_FORMATS, '""'),  # read as "."
 }
 # What is known to need no more than those patterns. With any other feature, every call is checked first.
 _SAFE_FEATURES = frozenset({

@@ -25,6 +25,8 @@ def intersection(first: Schema | bool, second: Schema | bool) -> Schema:
     if _clash(first, second):
         return first | {"allOf": [*first.get("allOf", ()), second]}
     both = second | first
+    if "items" in first and "items" in second and first["items"] != second["items"]:
+        both["items"] = intersection(first["items"], second["items"])
     if "description" in first and second.get("description", "") not in first["description"]:
         both["description"] = f"{first['description']}\n{second['description']}"
     return both
@@ -35,13 +37,22 @@ def _clash(first: Schema, second: Schema) -> bool:
     rules = first.keys() - ANNOTATIONS
     if not rules:
         return False
-    if any(first[keyword] != second[keyword] for keyword in rules & second.keys()):
+    if not all(_can_merge(keyword, first[keyword], second[keyword]) for keyword in rules & second.keys()):
         return True
     for group in READ_TOGETHER:
         own, other = first.keys() & group, second.keys() & group
         if own and other and own != other:
             return True
     return False
+
+
+def _can_merge(keyword: str, own: Any, other: Any) -> bool:
+    """Say whether one keyword can stand for both of these values."""
+    if own == other:
+        return True
+    if keyword == "enum" and isinstance(own, list) and isinstance(other, list):
+        return set(map(canonical_json, own)) <= set(map(canonical_json, other))
+    return keyword == "items" and isinstance(own, dict) and isinstance(other, dict) and not _clash(own, other)
 
 
 def union(schemas: Iterable[Any]) -> Schema:

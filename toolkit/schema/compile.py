@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from copy import deepcopy
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from toolkit.schema.drafts import upgrade
 from toolkit.schema.loading import MAX_LEVELS, InvalidSchema, load_object
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
+from toolkit.schema.walk import subschemas
 
 Compiled = TypeVar("Compiled")
 PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
@@ -20,22 +22,34 @@ _BACKTRACKED_CHARS = 2_000
 _BACKTRACKS = 100_000
 
 
-def compile_schema(make: Callable[..., Compiled], resolver: RefResolver, room: int | None = None) -> Compiled:
-    """Call one of jsonschema-rs's constructors with safe settings. `room` is each pattern's, in bytes."""
+def compile_schema(
+    make: Callable[..., Compiled], resolver: RefResolver, max_bytes: int | None = None
+) -> Compiled:
+    """Call one of jsonschema-rs's constructors with safe settings. `max_bytes` is for each pattern."""
     _check_references(resolver)
     schema = resolver.root
     patterns = {str(part["pattern"]) for _, part in resolver.parts if "pattern" in part}
     patterns.update(*(_names(part.get("patternProperties")) for _, part in resolver.parts))
-    room = room or PATTERN_BYTES // max(len(patterns), 5)
-    linear = rs.RegexOptions(size_limit=room)
-    settings: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": linear}
+    max_bytes = max_bytes or PATTERN_BYTES // max(len(patterns), 5)
+    settings: dict[str, Any] = {
+        "offline": True,
+        "validate_formats": False,
+        "pattern_options": _linear(max_bytes),
+    }
     try:
         try:
             return make(schema, **settings)
         except rs.ValidationError as error:
-            if error.instance_path[-1:] != ["pattern"]:
+            place = error.instance_path
+            if place[-1:] != ["pattern"] and place[-2:-1] != ["patternProperties"]:
                 raise
-            return make(schema, keywords={"pattern": _guarded_pattern(room)}, **settings)
+        # Some pattern needs backtracking, which is not linear, and so gets only short text.
+        settings["pattern_options"] = _backtracking(max_bytes)
+        return make(
+            _with_guarded_keys(schema, max_bytes),
+            keywords={"pattern": _guarded_pattern(max_bytes)},
+            **settings,
+        )
     except rs.ValidationError as error:
         raise _explain(error, resolver) from None
 
@@ -47,10 +61,10 @@ def load_and_compile(given: object) -> tuple[Schema, rs.Validator]:
 
 
 @lru_cache(maxsize=4096)
-def pattern_compiles(pattern: str, room: int) -> bool:
+def pattern_compiles(pattern: str, max_bytes: int) -> bool:
     """Say whether a `pattern` is valid, and fits in so many bytes."""
     try:
-        compile_schema(rs.validator_for, RefResolver({"pattern": pattern}), room)
+        compile_schema(rs.validator_for, RefResolver({"pattern": pattern}), max_bytes)
     except InvalidSchema:
         return False
     return True
@@ -60,21 +74,57 @@ def _names(held: object) -> list[str]:
     return list(held) if isinstance(held, dict) else []
 
 
-def _guarded_pattern(room: int) -> type:
-    """Make a `pattern` keyword that also takes lookaround. That is not linear, so it gets short text."""
+def _linear(max_bytes: int) -> rs.RegexOptions:
+    return rs.RegexOptions(size_limit=max_bytes)
+
+
+def _backtracking(max_bytes: int) -> rs.FancyRegexOptions:
+    return rs.FancyRegexOptions(backtrack_limit=_BACKTRACKS, size_limit=max_bytes)
+
+
+def _escape_dashes(pattern: str) -> str:
+    r"""JavaScript and most other engines read the dash of [\w-.] as itself."""
+    return re.sub(r"(\\[dswDSW])-|\\.", lambda found: found[1] + r"\-" if found[1] else found[0], pattern)
+
+
+def _validator_of(pattern: str, engine: rs.RegexOptions | rs.FancyRegexOptions) -> rs.Validator | None:
+    """Give None for a pattern that this engine does not take."""
+    try:
+        return rs.validator_for({"pattern": pattern}, pattern_options=engine)
+    except rs.ValidationError:
+        return None
+
+
+def _with_guarded_keys(schema: Schema, max_bytes: int) -> Schema:
+    """Copy a schema so that a long key is refused, and not searched, where `patternProperties` backtracks."""
+    is_long = rf"[\s\S]{{{_BACKTRACKED_CHARS + 1}}}"
+    copy = deepcopy(schema)
+    for node in [*subschemas(copy)]:
+        guarded = {}
+        for written in _names(node.get("patternProperties")):
+            pattern = _escape_dashes(written)
+            if _validator_of(pattern, _backtracking(max_bytes)) and not _validator_of(
+                pattern, _linear(max_bytes)
+            ):
+                pattern = rf"^(?!{is_long})[\s\S]*?(?:{pattern})"
+                guarded[f"^{is_long}"] = False
+            guarded[pattern] = node["patternProperties"][written]
+        if guarded:
+            node["patternProperties"] = guarded
+    return copy
+
+
+def _guarded_pattern(max_bytes: int) -> type:
+    """Make a `pattern` keyword that refuses long text where it has to backtrack."""
     compiled: dict[str, tuple[rs.Validator, float]] = {}
 
-    def prepare(pattern: str) -> tuple[rs.Validator, float]:
-        # JavaScript and most other engines read the dash of [\w-.] as itself.
-        pattern = re.sub(
-            r"(\\[dswDSW])-|\\.", lambda found: found[1] + r"\-" if found[1] else found[0], pattern
-        )
-        try:
-            options: Any = rs.RegexOptions(size_limit=room)
-            return rs.validator_for({"pattern": pattern}, pattern_options=options), float("inf")
-        except rs.ValidationError:
-            options = rs.FancyRegexOptions(backtrack_limit=_BACKTRACKS, size_limit=room)
-            return rs.validator_for({"pattern": pattern}, pattern_options=options), _BACKTRACKED_CHARS
+    def prepare(written: str) -> tuple[rs.Validator, float]:
+        pattern = _escape_dashes(written)
+        if linear := _validator_of(pattern, _linear(max_bytes)):
+            return linear, float("inf")
+        return rs.validator_for(
+            {"pattern": pattern}, pattern_options=_backtracking(max_bytes)
+        ), _BACKTRACKED_CHARS
 
     class Pattern:
         def __init__(self, parent: Schema, pattern: str, place: object) -> None:

@@ -22,6 +22,7 @@ SCALARS = frozenset({str, int, float, bool, type(None)})
 # The patterns of numbers in strings: a Decimal, and an int that is an object's key.
 DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
+PATH_FORMATS = ("path", "file-path", "directory-path")  # as pydantic names them
 
 OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
 

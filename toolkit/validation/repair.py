@@ -14,6 +14,7 @@ from toolkit.errors import InvalidArguments
 from toolkit.schema.refs import Choices
 from toolkit.schema.types import (
     DECIMAL_TEXT,
+    PATH_FORMATS,
     AlsoNull,
     Path,
     Schema,
@@ -87,6 +88,8 @@ class Repair:
         if value is None and type(schema) is AlsoNull:
             return value
         if combines := not _COMBINING.isdisjoint(schema):
+            if isinstance(value, str) and not _is_bare_ref_or_union(schema):
+                value = self._parsed_for(value, schema)
             if "$ref" in schema:
                 _, value, errors, repairs = self._try(value, self._follow(schema), path)
                 self.errors += errors[:MAX_ERRORS]
@@ -96,13 +99,10 @@ class Repair:
             if branches := schema.get("anyOf") or schema.get("oneOf"):
                 value = self._fit_union(value, self._flatten(branches), path)
         if not _has_type(value, types := types_in(schema)):
-            converted = _convert(value, types)
-            if not _has_type(converted, types):
+            converted = self._converted(value, types)
+            if converted is value:
                 return self._note_type(value, [schema], path)
-            if type(converted) is int:
-                self._count_digits(converted)
             value = converted
-            self._repairs += 1
         kind = type(value)
         if (kind is Number and not fits_float(value.text)) or (kind is int and _overflows(value, types)):
             return self._note(value, path, "expected a finite number within the range of a float")
@@ -117,6 +117,21 @@ class Repair:
             raise InvalidArguments(TOO_DEEP)
         # Members with no schema are walked too, for their numbers, unless the parts have done so.
         return (self._fit_object if kind is dict else self._fit_array)(value, schema, path, not combines)
+
+    def _parsed_for(self, text: str, schema: Schema) -> Any:
+        """Parse JSON in a string that cannot be text, before a part that names no type judges it as text."""
+        types = self._validator.resolver.types(schema)
+        return self._converted(text, [*types]) if types and "string" not in types else text
+
+    def _converted(self, value: Any, types: Sequence[str]) -> Any:
+        """Repair a value that has none of these types, or else return it as it is."""
+        converted = _convert(value, types)
+        if not _has_type(converted, types):
+            return value
+        if type(converted) is int:
+            self._count_digits(converted)
+        self._repairs += 1
+        return converted
 
     def _fit_array(self, items: list[Any], schema: Schema, path: Path, walk_all: bool) -> list[Any]:
         leading, rest = item_schemas(schema)
@@ -176,17 +191,23 @@ class Repair:
 
     def _text_for_nothing(self, text: str, schema: Any, is_required: bool, path: Path) -> str | None:
         """Give None for "", "null" or "None", where the value is optional and can be no such text."""
-        branches = self._flatten([schema])
-        for branch in branches:
+        is_typed = self._validator.is_typed
+        is_empty_path = False
+        for branch in self._flatten([schema]):
+            if is_typed and not text and branch.get("format") in PATH_FORMATS:
+                is_empty_path = True  # pydantic would read it as "."
+                break
             trial = self._try(text, branch, path)
             is_text = isinstance(trial.value, str) and not trial.errors
-            if is_text and can_be_text(trial.value, branch, self._validator.is_typed):
+            if is_text and can_be_text(trial.value, branch, is_typed):
                 return text
         takes_null = not self._refuses_null(schema, path)
         if is_required and not takes_null:
             return text
         has_default = isinstance(schema, dict) and schema.get("default") is not None
         if not text and takes_null and not is_required and (has_default or self._validator.null_clears):
+            if is_empty_path:  # any other type refuses it by itself
+                self._note(text, path, "expected a path or null, got an empty string")
             return text  # it could mean null, or not given
         self._repairs += 1
         return None
@@ -306,12 +327,11 @@ class Repair:
         for schema in schemas:
             if isinstance(schema, bool):
                 branches += [{}] if schema else []
-            elif _COMBINING.isdisjoint(schema) or len(schema.keys() - _ANNOTATIONS) > 1 or "allOf" in schema:
-                branches.append(schema)
+            elif _is_bare_ref_or_union(schema):
+                inner = schema.get("anyOf") or schema.get("oneOf") or [self._follow(schema)]
+                branches += self._flatten(inner)
             else:
-                branches += self._flatten(
-                    schema.get("anyOf") or schema.get("oneOf") or [self._follow(schema)]
-                )
+                branches.append(schema)
         return branches
 
     def _follow(self, schema: Schema) -> Any:
@@ -327,6 +347,13 @@ class Repair:
     def _note(self, value: Any, path: Path, reason: str) -> Any:
         self.errors.append(ArgumentError(path, reason))
         return value
+
+
+def _is_bare_ref_or_union(schema: Schema) -> bool:
+    """Say whether a schema is a `$ref` or a union, with no rule beside it."""
+    if _COMBINING.isdisjoint(schema) or "allOf" in schema:
+        return False
+    return len(schema.keys() - _ANNOTATIONS) == 1
 
 
 def _only_type(schema: Any) -> type | None:
