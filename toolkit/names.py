@@ -17,7 +17,8 @@ def fit_names(names: Sequence[str]) -> list[str]:
     uses = Counter(plain)
     given: set[str] = set()
     fitted = list(plain)
-    for index in sorted(range(len(names)), key=lambda index: (not is_name(names[index]), names[index])):
+    valid_first = sorted(range(len(names)), key=lambda index: (not is_name(names[index]), names[index]))
+    for index in valid_first:
         name, stem = names[index], plain[index]
         keeps_stem = is_name(stem) and name.isascii() and (stem == name or uses[stem] == 1)
         if not keeps_stem or stem in given:

@@ -110,9 +110,8 @@ class Tool:
         only = None if only is None else as_names(only)
         adaptation = Adaptation(description, parameters or {}, only, as_names(hide))
         given: dict[str, Any] = {**options} if name is None else {**options, "name": name}
-        if problems := argument_problems(
-            adaptation, name or getattr(target, "name", getattr(target, "__name__", ""))
-        ):
+        shown_name = name or getattr(target, "name", getattr(target, "__name__", ""))
+        if problems := argument_problems(adaptation, shown_name):
             return _refused(ToolDefinitionError(*problems), name)
         return make_tool(target, given, adaptation)
 
@@ -125,7 +124,7 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> "Tool":
         """Make a tool of a JSON Schema. `function` receives one valid dict, with the defaults filled in."""
-        return _without_docstring(name, description, lambda: _schema_validator(parameters), function, options)
+        return _tool_from_parts(name, description, lambda: _schema_validator(parameters), function, options)
 
     @staticmethod
     def from_example(
@@ -141,7 +140,7 @@ class Tool:
         def make_validator() -> ArgumentValidator:
             return _schema_validator(schema_from_example(example))
 
-        return _without_docstring(name, description, make_validator, function, options)
+        return _tool_from_parts(name, description, make_validator, function, options)
 
     @staticmethod
     def from_text(
@@ -149,7 +148,7 @@ class Tool:
     ) -> "Tool":
         """Make a tool that takes one string, `query`. `function` receives it as it is."""
         query = ToolParameter("query", "query", str, type_schema(str), {}, "The input, as text.")
-        return _without_docstring(
+        return _tool_from_parts(
             name, description, lambda: TypedValidator([query]), function, options, key=query.key
         )
 
@@ -174,7 +173,7 @@ def remote_tool(
     def make_validator() -> ArgumentValidator:
         return _schema_validator(parameters, is_remote=True, null_clears=null_clears)
 
-    return _without_docstring(
+    return _tool_from_parts(
         name, description, make_validator, function, options, is_local=True, returns=returns
     )
 
@@ -185,7 +184,7 @@ def _schema_validator(parameters: object, **settings: bool) -> ArgumentValidator
     return JsonSchemaValidator(parameters, **settings)
 
 
-def _without_docstring(
+def _tool_from_parts(
     name: str,
     description: str | None,
     make_validator: Callable[[], ArgumentValidator],
@@ -199,7 +198,7 @@ def _without_docstring(
     """Build a tool that has no docstring to read, or refuse it with all of its problems."""
     name = fit_names([name])[0] if name and isinstance(name, str) else name
     settings: dict[str, Any] = {**options, "name": name}
-    problems = _check(settings)
+    problems = _check_options(settings)
     if not isinstance(description, str | None):
         problems.append(Problem(f"Tool {name!r} has a 'description' that is not text."))
     try:
@@ -226,7 +225,8 @@ def make_tool(source: Any, options: dict[str, Any], adaptation: Adaptation | Non
         target = read_target(source)
     except ToolDefinitionError as error:
         return _refused(error, options.get("name", ""))
-    options = _remembered(target.definition) | getattr(source, "__dict__", {}).get(_OPTIONS, {}) | options
+    own_options = getattr(source, "__dict__", {}).get(_OPTIONS, {})  # of an instance or a partial
+    options = _remembered(target.definition) | own_options | options
     name = options.setdefault("name", target.definition.__name__)
     has_rule = callable(options.get("requires_approval"))  # which may read a parameter that is now hidden
     signature = parse_signature(target, name, adaptation, lists_hidden=has_rule)
@@ -238,7 +238,7 @@ def make_tool(source: Any, options: dict[str, Any], adaptation: Adaptation | Non
         problems += more
     else:
         validator = TypedValidator(signature.parameters)
-    if problems := _check(options) + problems:
+    if problems := _check_options(options) + problems:
         return _refused(ToolDefinitionError(*problems, location=location_of(target.definition)), name, source)
     return Tool(
         description=description,
@@ -251,7 +251,7 @@ def make_tool(source: Any, options: dict[str, Any], adaptation: Adaptation | Non
 
 
 def _from_tool(tool: Tool, changes: dict[str, Any], adaptation: Adaptation | None) -> Tool:
-    name, problems = changes["name"], _check(changes)
+    name, problems = changes["name"], _check_options(changes)
     if adaptation:
         validator, invoker, more = adapt_parameters(tool.validator, tool.invoker, adaptation, name)
         description = adaptation.description or tool.description
@@ -282,9 +282,11 @@ def _remembered(definition: Any) -> dict[str, Any]:
     return options
 
 
-def _check(options: dict[str, Any]) -> list[Problem]:
+def _check_options(options: dict[str, Any]) -> list[Problem]:
     """List the faults of the options, and put the tags in their stored form."""
-    name, timeout, approval = options["name"], options.get("timeout"), options.get("requires_approval", False)
+    name = options["name"]
+    timeout = options.get("timeout")
+    approval = options.get("requires_approval", False)
     problems = []
     if not (isinstance(name, str) and is_name(name)):
         problems.append(

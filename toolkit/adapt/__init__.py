@@ -27,7 +27,8 @@ def argument_problems(adaptation: Adaptation, tool: object) -> list[Problem]:
     else:
         for name, change in adaptation.parameters.items():
             if isinstance(change, Param):
-                if change.name == "" or not all(isinstance(each, str | None) for each in change[:2]):
+                are_text = isinstance(change.name, str | None) and isinstance(change.description, str | None)
+                if change.name == "" or not are_text:
                     faults.append(f"a Param for {name!r} whose name or description is not text")
             elif not isinstance(change, Provide):
                 faults.append(f"a value for {name!r} in 'parameters' that is no Param or Provide")
@@ -55,11 +56,10 @@ def adapt_signature(
 ) -> Adapted:
     """Adapt the parameters of a function, which were read with the same adaptation."""
     names = {each.name: each.name for each in parameters}
-    # Types and descriptions have been used in the reading.
+    # `parse_signature` has already applied the types and descriptions.
     rest = {
         name: change._replace(type=None, description=None) if isinstance(change, Param) else change
         for name, change in adaptation.parameters.items()
     }
-    return adapt_typed(
-        parameters, [], invoker, Plan(adaptation._replace(parameters=rest), names, invoker, tool)
-    )
+    plan = Plan(adaptation._replace(parameters=rest), names, invoker, tool)
+    return adapt_typed(parameters, [], invoker, plan)

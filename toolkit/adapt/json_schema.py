@@ -12,7 +12,7 @@ from toolkit.schema.choices import Choices
 from toolkit.schema.edit import edit_properties, without_unused_definitions
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema, any_of
-from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, refs_in
+from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, refs_in, required_by
 from toolkit.validation.adapted import AdaptedValidator, CheckingInvoker
 from toolkit.validation.json_schema import JsonSchemaValidator
 from toolkit.validation.validator import ArgumentValidator
@@ -56,7 +56,7 @@ class _SchemaEdit:
         self.hidden_defaults: dict[str, Any] = {}
         self._resolver = resolver
         self._plan = plan
-        self._is_closed = is_closed  # whether to refuse the unlisted keys, through which a change is escaped
+        self._is_closed = is_closed  # whether to refuse unlisted keys, which could bypass a change
         self._parts = resolver.possible_for(resolver.root)
         self._certain = resolver.certain_for(resolver.root)
         self._given: list[str] = []
@@ -76,9 +76,8 @@ class _SchemaEdit:
             if change.description:
                 self._descriptions[key] = change.description
             if change.type is not None:
-                self._plan.refuse(
-                    name, "has a JSON Schema, and so takes no 'type'", "Narrow it with 'choices'."
-                )
+                hint = "Narrow it with 'choices'."
+                self._plan.refuse(name, "has a JSON Schema, and so takes no 'type'", hint)
             choices = None if change.choices is None else self._plan.choices(name, change.choices)
             if choices is not None:
                 self._narrow(key, name, choices)
@@ -86,7 +85,7 @@ class _SchemaEdit:
 
     def _hide(self, key: str, name: str) -> None:
         self.rename[key] = None
-        if key in self._now_required or any(key in part.get("required", ()) for part in self._certain):
+        if key in self._now_required or key in required_by(self._certain):
             self._plan.refuse_required(name)
         for default in self._defaults(key, self._certain):
             self.hidden_defaults.setdefault(name, default)

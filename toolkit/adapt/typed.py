@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from toolkit.adapt.plan import Adapted, Plan
 from toolkit.define.adaptation import UNCHANGED, Param
 from toolkit.define.invoke import Invoker
-from toolkit.define.parameter import LEFT_TO_FUNCTION, UNUSABLE, ToolParameter, default_of, with_hint
+from toolkit.define.parameter import HINT_ERRORS, LEFT_TO_FUNCTION, ToolParameter, default_of, with_hint
 from toolkit.define.provide import Provide, with_providers
 from toolkit.schema.choices import Choices
 from toolkit.validation.typed import TypedValidator
@@ -40,7 +40,7 @@ def _changed(parameter: ToolParameter, change: Param, plan: Plan) -> ToolParamet
     if change.type is not None:
         try:
             parameter = with_hint(parameter, change.type)
-        except (NameError, *UNUSABLE):
+        except (NameError, *HINT_ERRORS):
             plan.refuse(name, f"is given a type that JSON cannot carry: {change.type!r}")
     default, choices = parameter.default, parameter.choices
     if change.choices is not None:

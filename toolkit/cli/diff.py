@@ -14,7 +14,7 @@ from toolkit.providers.wire import Json
 from toolkit.schema.breaking_changes import breaking_changes
 from toolkit.schema.drafts import upgrade
 from toolkit.schema.fields import Path, Row, dotted, rows
-from toolkit.schema.types import canonical_json, with_null_said
+from toolkit.schema.types import canonical_json, show_null
 from toolkit.schema.walk import FOR_OTHER_KEYS
 from toolkit.tool import Tool
 
@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
 def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
     """Give the breaking and the harmless changes."""
     harmless: list[Change] = [((), "has a new description")] if saved.description != tool.description else []
-    old, enforced = _comparable(saved.parameters), with_null_said(tool.validator.schema)
+    old, enforced = _comparable(saved.parameters), show_null(tool.validator.schema)
     old_text = canonical_json(old)
     forms = {}
     for form in map(_comparable, _as_saved(tool.validator.schema, enforced, saved.strict_dialect)):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from docstring_parser import DocstringParam, google, numpydoc, rest
 
-from toolkit.define.type_words import ROUND_BRACKETS, SQUARE_BRACKETS, is_type, with_type_words
+from toolkit.define.docstring_types import ROUND_BRACKETS, SQUARE_BRACKETS, is_type, with_type_words
 from toolkit.errors import Problem
 
 
@@ -502,7 +502,7 @@ class _Reader:
             name = entry.names[0] if entry and entry.separator else ""
             # Where the first entry is on the heading's line, it is the second that shows their indentation.
             sets_indent = not above or (is_inline and len(entries) == 1 and name in self.names)
-            is_deeper = indent > self.entry_indent + 1 and not sets_indent  # one space more is a slip
+            is_deeper = indent > self.entry_indent + 1 and not sets_indent  # one space more is a typo
             if above and (is_deeper or not text):
                 self.suspects.append((name, text))
                 above.more.append(self.lines[at])

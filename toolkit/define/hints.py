@@ -183,9 +183,9 @@ def backport_typed_dicts(hint: Any, copies: dict[Any, Any]) -> Any:
 def _backport(original: Any, copies: dict[Any, Any]) -> Any:
     generic: Any = Generic
     parameters = getattr(original, "__parameters__", ())
-    bases = (
-        (typing_extensions.TypedDict, generic[parameters]) if parameters else (typing_extensions.TypedDict,)
-    )
+    bases: tuple[Any, ...] = (typing_extensions.TypedDict,)
+    if parameters:
+        bases += (generic[parameters],)
     copy = copies[original] = new_class(original.__name__, bases)  # listed first, since it may hold itself
     for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__", "__pydantic_config__"):
         if hasattr(original, name):

@@ -20,7 +20,7 @@ from toolkit.schema.types import SCALARS, Schema
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-UNUSABLE = (SchemaError, TypeError, ValueError, KeyError)  # what a type that JSON cannot carry raises
+HINT_ERRORS = (SchemaError, TypeError, ValueError, KeyError)  # what a type that JSON cannot carry raises
 LEFT_TO_FUNCTION: dict[str, Any] = {"default": None}  # for a hidden parameter that is not passed at all
 _KEPT_SETTINGS = ("discriminator", "examples", "json_schema_extra")
 
@@ -35,12 +35,12 @@ class ToolParameter(NamedTuple):
     choices: Choices | None = None  # from `Tool.adapt`
 
     def schema(self, own: TypeSchema) -> Schema:
-        """Give the schema of a reading of its type, with its choices."""
+        """Give the JSON Schema of `own`, which is its type, narrowed to its choices."""
         return own.schema if self.choices is None else self.choices.narrow(own.schema, own.resolver())
 
 
 def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolParameter:
-    """Raise one of `UNUSABLE` where the hint cannot be offered."""
+    """Raise one of `HINT_ERRORS` where the hint cannot be offered."""
     key: Any = parameter.name
     written = parameter.default
     default: dict[str, Any] = {}
@@ -49,10 +49,10 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
         if type(written) not in SCALARS and is_field(written):
             hint = annotated(hint, [written])
         else:
-            default = _fresh(written)
+            default = _copied_default(written)
     whole_hint, settings = hint, None
     if not isinstance(hint, type) and get_origin(hint) is Annotated:
-        hint, settings = _split(hint)
+        hint, settings = _split_fields(hint)
         declared: dict[str, Any] = {}
         for each in settings:
             key = each.validation_alias or key
@@ -71,7 +71,7 @@ def read_parameter(parameter: Parameter, hint: Any, description: str) -> ToolPar
     return ToolParameter(parameter.name, key, hint, schema, default, description)
 
 
-def read_unoffered(parameter: Parameter, hint: Any, *, lists_default: bool) -> ToolParameter:
+def read_hidden_parameter(parameter: Parameter, hint: Any, *, lists_default: bool) -> ToolParameter:
     """Read a parameter that the model does not give, and whose type therefore need not be JSON's.
 
     Its default is left to the function. It is passed where the function would not get it otherwise, or where
@@ -82,15 +82,12 @@ def read_unoffered(parameter: Parameter, hint: Any, *, lists_default: bool) -> T
     for settings in filter(is_field, [*outer_parts(hint), written]):
         default = _default(settings) or default
         if settings.validate_default:
-            with suppress(NameError, *UNUSABLE):
+            with suppress(NameError, *HINT_ERRORS):
                 return read_parameter(parameter, hint, "")
     if written is not Parameter.empty and written is not ... and not is_field(written):
         is_listed = lists_default and (type(written) in SCALARS or isinstance(written, Enum))
-        default = (
-            {"default": written}
-            if is_listed or parameter.kind is Parameter.POSITIONAL_ONLY
-            else LEFT_TO_FUNCTION
-        )
+        is_passed = is_listed or parameter.kind is Parameter.POSITIONAL_ONLY
+        default = {"default": written} if is_passed else LEFT_TO_FUNCTION
     return ToolParameter(name, name, Any, type_schema(Any), default, "")
 
 
@@ -108,9 +105,8 @@ def is_any(schema: TypeSchema) -> bool:
     core: Any = schema.core
     while core["type"] == "nullable":
         core = core["schema"]
-    return bool(
-        core["type"] == "any" and not core.get("metadata", {}).get("pydantic_js_annotation_functions")
-    )
+    has_own_schema = core.get("metadata", {}).get("pydantic_js_annotation_functions")
+    return core["type"] == "any" and not has_own_schema
 
 
 def is_field(value: object) -> TypeGuard["FieldInfo"]:
@@ -118,7 +114,7 @@ def is_field(value: object) -> TypeGuard["FieldInfo"]:
     return isinstance(value, getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ()))
 
 
-def _split(hint: Any) -> tuple[Any, list["FieldInfo"]]:
+def _split_fields(hint: Any) -> tuple[Any, list["FieldInfo"]]:
     """Keep only each `Field`'s constraints in the hint, so that equal hints share a cache entry."""
     hint, *metadata = get_args(hint)
     constraints = []
@@ -151,10 +147,10 @@ def _default(settings: "FieldInfo") -> dict[str, Any]:
     if settings.default_factory:
         takes_data = settings.default_factory_takes_validated_data
         return {"default_factory": settings.default_factory, "default_factory_takes_data": takes_data}
-    return {} if settings.is_required() else _fresh(settings.default)
+    return {} if settings.is_required() else _copied_default(settings.default)
 
 
-def _fresh(value: Any) -> dict[str, Any]:
+def _copied_default(value: Any) -> dict[str, Any]:
     """Give each call its own copy of a default that can change. pydantic copies what it cannot hash."""
     if type(value) is MappingProxyType:
         value = dict(value)  # a proxy cannot be copied

@@ -15,11 +15,20 @@ from pydantic_core import PydanticOmit, to_json
 from toolkit.define.docstring import join_descriptions, read_attributes
 from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, classes_in, map_types
 from toolkit.schema.defaults import can_show
-from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, SCALARS, Schema, null_left_unsaid, or_null
-from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, subschemas
+from toolkit.schema.refs import REF_PREFIX
+from toolkit.schema.types import (
+    DECIMAL_TEXT,
+    INTEGER_TEXT,
+    SCALARS,
+    Schema,
+    hide_null,
+    non_null_branches,
+    or_null,
+    without,
+)
+from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS, refs_in
 
 MAX_PARTS = 20_000
-_REF = "#/$defs/"
 _PATHS_AND_IDS = r"[^.\[\],]*\.|:[^\[\],]*"  # in a core reference, such as "shop.Box:94[int]"
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_ONE = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}.difference(_HOLDS_LIST, BY_NAME)
@@ -50,9 +59,8 @@ class GeneratedSchema(NamedTuple):
     definitions: dict[str, Schema]  # of recursive types
     parts: list[Schema]  # the schema, its definitions, and all the schemas within them
     features: set[str]
-    key_types: list[
-        tuple[Schema, Any]
-    ]  # of dicts whose keys are converted: `propertyNames`, and the core schema
+    # For each dict whose keys are converted: its `propertyNames`, and the core schema of its keys.
+    key_types: list[tuple[Schema, Any]]
 
 
 def generate(hint: Any, suffix: str) -> GeneratedSchema:
@@ -62,9 +70,7 @@ def generate(hint: Any, suffix: str) -> GeneratedSchema:
         core = core_schema_of(hint)
         inliner = Inliner(generator, suffix)
         schema = inliner.run(core)
-    except PydanticUserError as error:
-        raise UnsupportedType(str(error)) from None
-    except AssertionError as error:  # as for a Literal with no choices
+    except (PydanticUserError, AssertionError) as error:  # it asserts that a Literal has choices
         raise UnsupportedType(str(error)) from None
     except PydanticOmit:
         raise UnsupportedType("it is left out of JSON Schema") from None
@@ -82,16 +88,15 @@ def core_schema_of(hint: Any) -> Any:
     if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
         return vars(hint)["__pydantic_core_schema__"]
     try:
-        adapter = TypeAdapter(_protected(hint))
+        adapter = TypeAdapter(_with_recursive_models_first(hint))
     except PydanticUserError as error:
         if error.code != "typed-dict-version":
             raise
         copies: dict[Any, Any] = {}
         backported = backport_typed_dicts(hint, copies)
         if not copies:
-            raise UnsupportedType(
-                "in a dataclass, Python 3.11 needs TypedDict from typing_extensions"
-            ) from None
+            reason = "in a dataclass, Python 3.11 needs TypedDict from typing_extensions"
+            raise UnsupportedType(reason) from None
         return core_schema_of(backported)
     adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
     return adapter.core_schema
@@ -113,7 +118,7 @@ class _DefineFirst:
         return handler(source)
 
 
-def _protected(hint: Any) -> Any:
+def _with_recursive_models_first(hint: Any) -> Any:
     finished = [cls for cls in classes_in(hint) if vars(cls).get("__pydantic_complete__")]
     recursive = [cls for cls in finished if vars(cls)["__pydantic_core_schema__"]["type"] == "definitions"]
     return annotated(hint, [_DefineFirst(recursive)]) if recursive else hint
@@ -130,7 +135,7 @@ def _method_for(kind: str) -> str:
 
 
 class _Methods(dict[str, Any]):
-    """Finds a generator's method for a kind of schema on demand. Listing all would cost more than a hint."""
+    """Finds a generator's method for a kind of schema on demand, since listing them all is slow."""
 
     def __init__(self, generator: GenerateJsonSchema) -> None:
         self._generator = proxy(generator)
@@ -180,9 +185,8 @@ class Generator(GenerateJsonSchema):
         self.features.add(kind)
         if not _SETTINGS.isdisjoint(schema):
             self.features.update(_features_in(schema))
-            self._text_changes |= {
-                it: True for it in _TEXT_CHANGES if schema.get("config", {}).get(f"str_{it}")
-            }
+            config = schema.get("config", {})
+            self._text_changes |= {name: True for name in _TEXT_CHANGES if config.get(f"str_{name}")}
         metadata = schema.get("metadata") or {}
         if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
             return super().generate_inner(schema)
@@ -231,10 +235,8 @@ class Generator(GenerateJsonSchema):
 
     def set_schema(self, schema: Any) -> Schema:
         items = schema.get("items_schema", {})
-        if (
-            items.get("type") in ("list", "dict", "set", "typed-dict")
-            or not items.get("cls", object).__hash__
-        ):
+        is_container = items.get("type") in ("list", "dict", "set", "typed-dict")
+        if is_container or not items.get("cls", object).__hash__:
             raise UnsupportedType("a set's items must be hashable")
         return super().set_schema(schema)
 
@@ -288,7 +290,7 @@ class Generator(GenerateJsonSchema):
             return result
         if result.setdefault("additionalProperties", False) is not False:
             self.features.add("extra-allowed")
-        cls, keys = schema["cls"], _keys(schema)
+        cls, keys = schema["cls"], _json_keys(schema)
         if len(keys) > len(result["properties"]):
             self.features.add("hidden-field")
         docstrings = [read_attributes(base, keys) for base in _class_and_bases(cls)]
@@ -296,7 +298,7 @@ class Generator(GenerateJsonSchema):
         entries = {name: text for each in reversed(docstrings) for name, text in each.entries.items() if text}
         for name, entry in entries.items():
             if (field := result["properties"].get(keys[name])) is not None:
-                branches = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]
+                branches = non_null_branches(field)
                 if len(branches) == 1 and "description" in branches[0]:  # a `Field` behind `| None`
                     entry = join_descriptions(entry, branches[0].pop("description"))
                 field["description"] = join_descriptions(entry, field.get("description"))
@@ -322,25 +324,27 @@ def _check_choices(choices: list[Any]) -> None:
 def _class_and_bases(cls: type) -> list[type]:
     """List a class and the bases that give it fields. A TypedDict's are not in its `__mro__`."""
     bases = getattr(cls, "__orig_bases__", ()) if issubclass(cls, dict) else cls.__bases__
-    own = [
-        base
-        for base in (get_origin(each) or each for each in bases)
-        if isinstance(base, type)
-        and base is not object
-        and base.__module__ not in ("pydantic.main", "typing")
-    ]
-    return [cls, *(ancestor for base in own for ancestor in _class_and_bases(base))]
+    found = [cls]
+    for written in bases:
+        base = get_origin(written) or written
+        if (
+            isinstance(base, type)
+            and base is not object
+            and base.__module__ not in ("pydantic.main", "typing")
+        ):
+            found += _class_and_bases(base)
+    return found
 
 
-def _keys(schema: Any) -> dict[str, str]:
+def _json_keys(schema: Any) -> dict[str, str]:
     """Map each field's name to its key in JSON."""
     while schema["type"] not in ("model-fields", "dataclass-args", "typed-dict") and "schema" in schema:
         schema = schema["schema"]
     fields = schema.get("fields", {})
+    if isinstance(fields, list):  # a dataclass's
+        fields = {each["name"]: each for each in fields}
     keys = {}
-    for name, field in (
-        fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields)
-    ):
+    for name, field in fields.items():
         alias = field.get("validation_alias", name)
         if not isinstance(alias, str):
             alias = next((path[0] for path in alias if isinstance(path, list) and len(path) == 1), None)
@@ -375,13 +379,15 @@ class Inliner:
         if not self._is_recursive(reference):
             return self._inline(definition)  # type: ignore[no-any-return]
         if reference not in self._names:
-            name = self._generator.normalize_name(re.sub(_PATHS_AND_IDS, "", reference.removeprefix(_REF)))
+            name = self._generator.normalize_name(
+                re.sub(_PATHS_AND_IDS, "", reference.removeprefix(REF_PREFIX))
+            )
             name += self._suffix
             if name in self._names.values():  # another class has it
                 name += f"-{len(self._names)}"
             self._names[reference] = name  # first, since the definition holds itself
             self.definitions[name] = self._inline(definition)
-        return {"$ref": _REF + self._names[reference]}
+        return {"$ref": REF_PREFIX + self._names[reference]}
 
     def _definition(self, reference: Any) -> Schema:
         if (definition := self._generator.get_schema_from_definitions(reference)) is None:
@@ -389,17 +395,18 @@ class Inliner:
         return definition
 
     def _is_recursive(self, reference: str) -> bool:
+        if "definition-ref" not in self._generator.features:
+            return False
         reached: set[str] = set()
-        edge = self._references(reference) if "definition-ref" in self._generator.features else set()
-        while edge := edge - reached:
-            reached |= edge
-            edge = {further for each in edge for further in self._references(each)}
+        frontier = self._references(reference)
+        while frontier := frontier - reached:
+            reached |= frontier
+            frontier = {further for each in frontier for further in self._references(each)}
         return reference in reached
 
     def _references(self, reference: str) -> set[str]:
         if reference not in self._uses:
-            parts = subschemas(self._definition(reference))
-            self._uses[reference] = {part["$ref"] for part in parts if "$ref" in part}
+            self._uses[reference] = set(refs_in(self._definition(reference)))
         return self._uses[reference]
 
     def _inline(self, schema: Any) -> Any:
@@ -421,7 +428,7 @@ class Inliner:
                 result[keyword] = [self._inline(part) for part in value]
             elif keyword in BY_NAME:
                 result[keyword] = {name: self._inline_member(part) for name, part in value.items()}
-            elif _says_something(written, value):
+            elif _is_worth_keeping(written, value):
                 result[keyword] = value
         if "default" in result and not can_show(result["default"], result):
             del result["default"]
@@ -441,19 +448,19 @@ class Inliner:
     def _inline_member(self, schema: Any) -> Any:
         inlined = self._inline(schema)
         defaults_to_none = isinstance(schema, dict) and schema.get("default", "") is None
-        return null_left_unsaid(inlined) if defaults_to_none else inlined
+        return hide_null(inlined) if defaults_to_none else inlined
 
     def _require_tag(self, schema: Schema, tag: str) -> None:
         """A tagged union needs its tag, even where the field has a default."""
         for branch in schema.get("anyOf", ()):
             self._require_tag(branch, tag)
-        if "$ref" in schema and (pair := (schema["$ref"].removeprefix(_REF), tag)) not in self._tagged:
+        if "$ref" in schema and (pair := (schema["$ref"].removeprefix(REF_PREFIX), tag)) not in self._tagged:
             self._tagged.append(pair)
         if "properties" in schema and tag not in schema.get("required", ()):
             schema["required"] = [tag, *schema.get("required", ())]
 
 
-def _says_something(keyword: str, value: Any) -> bool:
+def _is_worth_keeping(keyword: str, value: Any) -> bool:
     if keyword in _RENAMED:
         return isinstance(value, int | float)
     return keyword not in _DROPPED and (keyword, value) != ("description", "")
@@ -463,7 +470,7 @@ def _as_keys(schema: Schema) -> Schema:
     """Describe a dict's keys as the strings that they are in JSON."""
     kind = schema.get("type")
     if kind == "string":
-        return {keyword: value for keyword, value in schema.items() if keyword != "type"}
+        return without(schema, ["type"])
     if "enum" in schema or kind == "boolean":
         choices = schema.get("enum", (True, False))
         return {"enum": [each if isinstance(each, str) else to_json(each).decode() for each in choices]}

@@ -17,12 +17,12 @@ from toolkit.define.frameworks import framework_marker
 from toolkit.define.hints import Namespace, outer_parts, parameters_of, signature_of
 from toolkit.define.invoke import Invoker, KeywordInvoker, is_async
 from toolkit.define.parameter import (
+    HINT_ERRORS,
     LEFT_TO_FUNCTION,
-    UNUSABLE,
     ToolParameter,
     is_any,
+    read_hidden_parameter,
     read_parameter,
-    read_unoffered,
 )
 from toolkit.define.provide import Provide, ProvidingInvoker, provider_problems
 from toolkit.define.target import Target
@@ -38,7 +38,7 @@ _JSON_TYPES = (
 
 
 class Signature(NamedTuple):
-    """The parts of a tool. They are whole only where there are no `problems`."""
+    """The parts of a tool. They are complete only where there are no `problems`."""
 
     description: str
     parameters: list[ToolParameter]
@@ -124,9 +124,7 @@ class _Reader:
         except (TypeError, ValueError) as error:
             hint = "A method starts with 'self', and a partial binds only parameters that exist."
             return self._refuse(f"has a signature that cannot be read: {_first_line(error)}", hint)
-        parameters = (
-            [each for each in unfilled if each.name not in target.bound] if target.bound else unfilled
-        )
+        parameters = [each for each in unfilled if each.name not in target.bound]
 
         namespace = target.namespace()
         self._names = {each.name for each in declared}
@@ -158,7 +156,7 @@ class _Reader:
         return text
 
     def _note_problems(self, docstring: Docstring) -> None:
-        """Whoever adapts a function cannot mend its docstring. What is unclear there stays in the prose."""
+        """Whoever adapts a function cannot fix its docstring. What is unclear there stays in the prose."""
         if not self._adaptation:
             self.problems += docstring.problems
 
@@ -167,7 +165,7 @@ class _Reader:
 
     @cached_property
     def _class_entries(self) -> dict[str, str]:
-        """Read `Args:` in the docstrings of the class and its bases. Only a parameter with no entry asks."""
+        """Read `Args:` in the docstrings of the class and its bases, once a parameter has no entry in `run`."""
         entries: dict[str, str] = {}
         tool_class = self._target.tool_class
         for cls in tool_class.__mro__ if tool_class else ():
@@ -189,7 +187,7 @@ class _Reader:
         prose, entries, problems = read_docstring(
             own_docstring(cls), self._names | init_names, self._name, self._target.function
         )
-        # A name that both methods take is only `run`'s where the other entries show that they all are.
+        # An entry whose name both methods take is for `run` only if the whole section clearly is.
         all_for_run = entries.keys() <= self._names and not entries.keys() <= init_names
         for_run = self._names if all_for_run else self._names - init_names
         taken = {
@@ -217,7 +215,7 @@ class _Reader:
 
         if isinstance(change, Provide):
             return self._leave_out(parameter, Any)
-        if parts and self._is_ours_to_fill(name, parts):
+        if parts and self._note_if_injected(name, parts):
             return
         if change is None:
             return self._leave_out(parameter, hint)
@@ -232,7 +230,8 @@ class _Reader:
         if self._adaptation and len(self.parameters) == count:
             self._leave_out(parameter, Any)  # it is refused, but must not be reported as unknown too
 
-    def _is_ours_to_fill(self, name: str, parts: list[Any]) -> bool:
+    def _note_if_injected(self, name: str, parts: list[Any]) -> bool:
+        """Record a parameter that gets the context or a provided value, and say whether it is one."""
         if providers := [part for part in parts if isinstance(part, Provide)]:
             self.providers[name] = providers[-1]  # the outermost
         elif any(part is ToolContext for part in parts):
@@ -244,7 +243,7 @@ class _Reader:
     def _leave_out(self, parameter: Parameter, hint: Any) -> None:
         if not _has_own_default(parameter):
             parameter = parameter.replace(default=parameter.empty)
-        self.parameters.append(read_unoffered(parameter, hint, lists_default=self._lists_hidden))
+        self.parameters.append(read_hidden_parameter(parameter, hint, lists_default=self._lists_hidden))
 
     def _offer(self, parameter: Parameter, hint: Any, unresolved: Exception | None, change: Param) -> None:
         name = parameter.name
@@ -268,7 +267,7 @@ class _Reader:
             offered = read_parameter(parameter, hint, description)
         except NameError as error:
             self._refuse_unresolved(parameter, error)
-        except UNUSABLE as error:
+        except HINT_ERRORS as error:
             reason = _first_line(error).partition(" Set `arbitrary_types_allowed")[0].rstrip(".")
             own = inspect.formatannotation(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
             fault = f"has a type that JSON cannot carry ({own}): {reason}"

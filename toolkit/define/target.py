@@ -53,9 +53,8 @@ def read_target(target: Any) -> Target:
         run = getattr(target, "run", None)
         written = vars(owner_of(target, "run") or object).get("run")
         takes_self = not isinstance(written, (staticmethod, classmethod))
-        return Target(
-            target, target, MethodType(run, target) if callable(run) and takes_self else run, target
-        )
+        function = MethodType(run, target) if callable(run) and takes_self else run
+        return Target(target, target, function, target)
     if callable(target) and hasattr(target, "__name__"):
         return Target(target, None, target, target)
     message = f"An object of type '{type(target).__name__}' cannot be a tool."

@@ -34,7 +34,7 @@ _RECHECK_BY_FORMAT = {  # by `format` or `pattern`
     **dict.fromkeys(("ipvanyaddress", "ipvanyinterface", "ipvanynetwork"), ANY_TEXT),  # 5 is read as 0.0.0.5
     **dict.fromkeys(PATH_FORMATS, '""'),  # read as "."
 }
-# What is known to need no more than those patterns. With any other feature, every call is checked first.
+# Those patterns are enough for these features. With any other, every call is checked against the schema.
 _SAFE_FEATURES = frozenset({
     *("any", "none", "bool", "int", "float", "str", "literal", "enum", "date", "datetime", "uuid"),
     *("list", "tuple", "dict", "nullable", "union", "tagged-union", "default", "validated-default"),
@@ -48,14 +48,14 @@ _NAME_A_TYPE = frozenset({"type", "anyOf", "$ref", "enum", "format", "pattern"})
 class TypeSchema(NamedTuple):
     core: Any  # pydantic's core schema
     schema: Schema
-    recheck: frozenset[str]  # patterns of the calls for which pydantic's verdict is not enough
+    recheck: frozenset[str]  # patterns of the calls for which pydantic's check is not enough
     features: frozenset[str] = frozenset()  # the kinds of core schema within it, and its classes' settings
     core_definitions: tuple[Any, ...] = ()
     definitions: tuple[tuple[str, Schema], ...] = ()  # of recursive types, for `$defs`
     key_types: tuple[tuple[Schema, Any], ...] = ()  # see `GeneratedSchema`
 
     def resolver(self) -> RefResolver:
-        """Give what follows the `$ref`s of its schema."""
+        """Make a resolver for the `$ref`s in its schema."""
         return RefResolver({"$defs": dict(self.definitions)} if self.definitions else {})
 
 

@@ -22,9 +22,8 @@ def define(name: str, description: str, parameters: Json, strict: bool) -> Json:
 
 def read_calls(reply: object) -> list[ToolCall] | None:
     stop_reason = get(reply, "stop_reason")
-    if not stop_reason and (
-        get(reply, "role") != "assistant" or get(reply, "tool_calls", ABSENT) is not ABSENT
-    ):
+    is_message = get(reply, "role") == "assistant" and get(reply, "tool_calls", ABSENT) is ABSENT
+    if not (stop_reason or is_message):
         return None
     content = get(reply, "content")
     calls = []

@@ -146,11 +146,8 @@ def data_url(item: Image | File) -> str:
 def _describe(item: Image | File) -> str:
     if isinstance(item, Image):
         return f"An image of type {item.media_type}"
-    return (
-        f"The file {item.name!r} of type {item.media_type}"
-        if item.name
-        else f"A file of type {item.media_type}"
-    )
+    subject = f"The file {item.name!r}" if item.name else "A file"
+    return f"{subject} of type {item.media_type}"
 
 
 def _megabytes(size: int) -> str:

@@ -42,9 +42,8 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     content = get(message, "content")
     if get(message, "role") != "assistant" or not isinstance(content, list):
         return None
-    if get(message, "tool_calls", ABSENT) is not ABSENT or any(
-        get(each, "type") for each in (message, *content)
-    ):
+    has_typed_blocks = any(get(each, "type") for each in (message, *content))
+    if has_typed_blocks or get(message, "tool_calls", ABSENT) is not ABSENT:
         return None  # OpenAI's or Anthropic's
     calls = [
         ToolCall(get(use, "name") or "", get(use, "input"), get(use, "toolUseId"))

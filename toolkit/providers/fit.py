@@ -16,15 +16,15 @@ from toolkit.schema.combine import as_object
 from toolkit.schema.drafts import upgrade_node
 from toolkit.schema.edit import edit_properties
 from toolkit.schema.flatten import CONDITIONS, flatten
-from toolkit.schema.inline import MAX_GROWTH, REF_PREFIX, Memo, inline_refs, recursive_refs
-from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import ALL_TYPES, declared_types, is_same_json, shared_type
+from toolkit.schema.inline import MAX_GROWTH, Memo, inline_refs, recursive_refs
+from toolkit.schema.refs import REF_PREFIX, RefResolver
+from toolkit.schema.types import ALL_TYPES, declared_types, is_same_json, only, shared_type, without
 from toolkit.schema.walk import FOR_OTHER_KEYS, IDENTIFIERS, item_schemas, map_subschemas, refs_in
 
 DIALECTS = ("common", "gemini", "ollama")
 
 _DROPPED = frozenset({*IDENTIFIERS, "$vocabulary", "definitions"})
-# These refuse more once a schema within them takes more. Each goes with the keywords that depend on it.
+# Loosening a schema within one of these would refuse valid values. So it is left out, with its dependents.
 _NEED_EXACT_PARTS = {
     "not": ("not",),
     "if": ("if", "then", "else"),
@@ -43,7 +43,8 @@ def fit(
     """Return a tool's parameters in a provider's dialect. The result shares parts with `schema`."""
     fitted = inline_refs(schema, max_growth, memo)
     if not needs_no_fitting(fitted):
-        fitted = (_GeminiFitter if dialect == "gemini" else _Fitter)(_as_one_object(fitted)).run()
+        fitter = _GeminiFitter if dialect == "gemini" else _Fitter
+        fitted = fitter(_as_one_object(fitted)).run()
     return _for_ollama(fitted) if dialect == "ollama" else fitted
 
 
@@ -78,19 +79,21 @@ class _Fitter:
         self.root = root
         self.definitions: Json = root.get("$defs", {})
         self.rules_left_out = 0
-        self.definitions_take_more = False
+        self.definitions_are_looser = False
 
     def run(self) -> Json:
         fitted = self.fit_root()
-        if self.rules_left_out and self.definitions:  # only now is it known that a `$ref` may take more
-            self.definitions_take_more = True
+        if (
+            self.rules_left_out and self.definitions
+        ):  # only now is it known that a `$ref` may have been loosened
+            self.definitions_are_looser = True
             fitted = self.fit_root()
         return fitted
 
     def fit_root(self) -> Json:
         if not self.definitions:
             return self.fit(self.root)
-        root = {keyword: value for keyword, value in self.root.items() if keyword != "$defs"}
+        root = without(self.root, ["$defs"])
         definitions = {name: self.fit_definition(each) for name, each in self.definitions.items()}
         return self.fit(root) | {"$defs": definitions}
 
@@ -108,10 +111,10 @@ class _Fitter:
         return fitted
 
     def map(self, node: Json, change: Callable[[Any], Any]) -> Json:
-        """Change the schemas within a node, and keep the node from refusing more where they take more."""
+        """Change the schemas within a node. If that loosens one, drop the rules that need it to be exact."""
         before = self.rules_left_out
         changed = map_subschemas(node, change, _DROPPED)
-        if self.definitions_take_more and "$ref" in node:
+        if self.definitions_are_looser and "$ref" in node:
             self.rules_left_out += 1
         if self.rules_left_out == before:
             return changed
@@ -184,7 +187,7 @@ class _GeminiFitter(_Fitter):
         return self.fit(self.open_loops(definition) if self.recursive else definition)
 
     def open_loops(self, node: Any) -> Any:
-        """Make each property optional that holds a recursive `$ref`, and leave out one that none holds."""
+        """Make each property with a recursive `$ref` optional. Such a `$ref` elsewhere is left out."""
         if not isinstance(node, dict) or not self.is_recursive(node):
             return node
         may_be_empty = node.get("type") == "array" and not node.get("minItems")
@@ -206,11 +209,11 @@ class _GeminiFitter(_Fitter):
 def _for_ollama(root: Json) -> Json:
     """Ollama's client silently drops most keywords of the root and of each parameter."""
     resolver = RefResolver(root)
-    fitted = {keyword: value for keyword, value in root.items() if keyword in _OLLAMA_ROOT}
+    fitted = only(root, _OLLAMA_ROOT)
     fitted["properties"] = {
         name: _ollama_parameter(each, resolver) for name, each in root["properties"].items()
     }
-    rules = {keyword: value for keyword, value in root.items() if keyword not in (*_OLLAMA_ROOT, "title")}
+    rules = without(root, (*_OLLAMA_ROOT, "title"))
     if rules.get("additionalProperties") is False and "patternProperties" not in rules:
         del rules["additionalProperties"]  # a list of parameters implies it
     if rules:
@@ -219,7 +222,7 @@ def _for_ollama(root: Json) -> Json:
 
 
 def _ollama_parameter(node: Json, resolver: RefResolver) -> Json:
-    rules = {keyword: value for keyword, value in node.items() if keyword != "title"}
+    rules = without(node, ["title"])
     types = resolver.types(node)
     if "const" in rules and types:
         rules["enum"] = [rules.pop("const")]

@@ -1,5 +1,6 @@
 """Works out what a request offers for each tool: its fitted schema, strict or not."""
 
+import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -9,11 +10,13 @@ from toolkit.errors import Problem, ToolDefinitionError
 from toolkit.providers.common_subset import needs_no_fitting
 from toolkit.providers.notes import ABOUT_ARGUMENTS
 from toolkit.providers.wire import Json, Rules, Strict
+from toolkit.schema.walk import subschemas
 
 if TYPE_CHECKING:
     from toolkit.providers.strict import StrictForm
     from toolkit.tool import Tool
 
+_REF = re.compile(r"#/\$defs/([\w.-]+)", re.ASCII)
 # Each tool's schema in each dialect so far. It is by validator, which the renamed copies of a tool share.
 _cache: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()
 
@@ -34,14 +37,35 @@ def offers(tools: list["Tool"], format: str, rules: Rules, strict: Strict) -> li
     for tool, strict_schema in zip(tools, strict_schemas, strict=True):
         parameters = to_jsonable_python(strict_schema or _fitted(tool, rules.dialect, memo))
         if "$defs" in parameters:
-            from toolkit.providers.definitions import keep_definitions_apart
-
-            keep_definitions_apart(tool.name, parameters, definitions)
+            _keep_definitions_apart(tool.name, parameters, definitions)
         description = tool.description
         if rules.dialect == "ollama" and "description" in parameters:  # its client would drop it there
             description += ABOUT_ARGUMENTS + parameters.pop("description")
         made.append(Offer(tool.name, description, parameters, strict_schema is not None))
     return made
+
+
+def _keep_definitions_apart(tool: str, schema: Json, offered: Json) -> None:
+    """Rename a tool's definitions, in place, if another tool has `offered` something else under such a name.
+
+    llama.cpp makes one grammar of all the tools, where the first definition of a name wins silently.
+    """
+    own = schema["$defs"]
+    if any(offered.get(name, definition) != definition for name, definition in own.items()):
+        # All of them, since one that reads the same may refer to one that does not.
+        suffix = f"_{tool}"
+        while any(name + suffix in offered for name in own):
+            suffix += "_"
+
+        def renamed(ref: re.Match[str]) -> str:
+            return ref[0] + suffix if ref[1] in own else ref[0]
+
+        schema["$defs"] = {name + suffix: definition for name, definition in own.items()}
+        for node in subschemas(schema):
+            for keyword in ("$ref", "description"):  # a note may quote a `$ref`
+                if isinstance(node.get(keyword), str):
+                    node[keyword] = _REF.sub(renamed, node[keyword])
+    offered.update(schema["$defs"])
 
 
 def fitted_parameters(tool: "Tool") -> Json:
@@ -85,9 +109,9 @@ def _strict_schemas(tools: list["Tool"], format: str, rules: Rules, strict: Stri
         raise ValueError(f"The {format!r} format has no strict mode.")
     forms = [_strict_form(tool, rules.strict_dialect) for tool in tools]
     if strict == "auto":
-        from toolkit.providers.dialects import DIALECTS
+        from toolkit.providers.strict_dialects import STRICT_DIALECTS
 
-        return DIALECTS[rules.strict_dialect].within_request_limits([form.schema for form in forms])
+        return STRICT_DIALECTS[rules.strict_dialect].within_request_limits([form.schema for form in forms])
     problems = [
         problem for tool, form in zip(tools, forms, strict=True) for problem in form.problems(tool.name)
     ]
@@ -95,9 +119,8 @@ def _strict_schemas(tools: list["Tool"], format: str, rules: Rules, strict: Stri
     if limit is not None and len(tools) > limit:
         name = tools[limit].name
         message = f"Tool '{name}' is the first past the {limit} strict tools that {format!r} takes."
-        problems.append(
-            Problem(message, "Offer fewer with registry.select() or registry.searchable().", name)
-        )
+        hint = "Offer fewer with registry.select() or registry.searchable()."
+        problems.append(Problem(message, hint, name))
     if problems:
         raise ToolDefinitionError(*problems)
     return [form.schema for form in forms]

@@ -33,7 +33,7 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     message = get(choice, "message") or reply
     items = get(message, "tool_calls")
     if not items:
-        return [] if _says_words(message, whole=bool(choices)) else None
+        return [] if _is_text_turn(message, whole=bool(choices)) else None
     calls = []
     for item in items:
         if function := get(item, "function"):
@@ -46,7 +46,7 @@ def read_calls(reply: object) -> list[ToolCall] | None:
     return cut_off(calls) if reason in CUT_OFF else maybe_cut_off(calls)
 
 
-def _says_words(message: object, whole: bool) -> bool:
+def _is_text_turn(message: object, whole: bool) -> bool:
     """Tell a turn without calls from another format's message, whose calls would go unseen."""
     if get(message, "role") != "assistant" or get(message, "function_call"):
         return False

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 from toolkit.providers import notes
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import intersection, union
-from toolkit.schema.types import or_null
+from toolkit.schema.types import NULL, or_null
 from toolkit.schema.walk import subschemas
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")
 _DEFINITION = rf"#/(?P<section>\$defs|definitions)/(?P<name>[^/ ]*){notes.DEFINED_AS}"
 _QUOTE = re.compile(rf"(?P<lead>{notes.WHOLE_SCHEMA}|{notes.ROOT_RULES}|{_DEFINITION}|)(?P<json>\{{.*\}})")
-_NULL = {"type": "null"}
 _AS_STRING = {notes.AS_STRING.format(kinds) for kinds in ("array", "object", "array or object")}
 
 
@@ -95,7 +94,7 @@ def _parsed(text: str) -> Json | None:
 
 def _replace_string(node: Json, schema: Json) -> None:
     """Put back the schema of a value that was offered as a string of JSON."""
-    takes_null = _NULL in node.pop("anyOf", ())
+    takes_null = NULL in node.pop("anyOf", ())
     node.pop("type", None)
     node.update(or_null(schema, outside=["default"]) if takes_null else schema)
 
@@ -107,6 +106,6 @@ def _add_rules(node: Json, rules: Json) -> None:
         node["required"] = [*node.get("required", ()), *rules.pop("required")]
     branches = node.get("anyOf", ())
     # The rules were not about the null by which strict mode skips a key.
-    for part in branches if _NULL in branches else [node]:
-        if part != _NULL:
+    for part in branches if NULL in branches else [node]:
+        if part != NULL:
             part.update(intersection(part, deepcopy(rules)))

@@ -7,19 +7,28 @@ description, and an object or array that it cannot express goes as a string of J
 from typing import Any, NamedTuple
 
 from toolkit.errors import Problem
-from toolkit.providers.dialects import DIALECTS, StrictDialect
 from toolkit.providers.fit import fit
 from toolkit.providers.notes import AS_STRING, DEFINED_AS, WHOLE_SCHEMA, join_lines, quote
+from toolkit.providers.strict_dialects import STRICT_DIALECTS, StrictDialect
 from toolkit.providers.wire import Json
 from toolkit.schema.combine import NOTHING
-from toolkit.schema.inline import REF_PREFIX
-from toolkit.schema.refs import RefResolver, reachable
-from toolkit.schema.types import ALL_TYPES, any_of, choices_in, declared_types, or_null, type_of
+from toolkit.schema.refs import REF_PREFIX, RefResolver, reachable
+from toolkit.schema.types import (
+    ALL_TYPES,
+    any_of,
+    choices_in,
+    declared_types,
+    only,
+    or_null,
+    type_of,
+    without,
+)
 from toolkit.schema.walk import FOR_ITSELF, FOR_MEMBERS, FOR_OTHER_KEYS, refs_in, under
 
 _DROPPED = {"$defs", "title", "$comment", "discriminator"}
 _COMBINATORS = {"$ref", *FOR_ITSELF} - {"not"}
 _CONTAINERS = {"object", "array"}
+_IMPLIED_TYPES = {"properties": "object", "items": "array"}
 _HINT = 'Give it a narrower type, or pass strict="auto".'
 
 
@@ -42,9 +51,9 @@ def make_strict(schema: Json, dialect: str, null_is_a_value: bool = False) -> St
 
     `null_is_a_value` says that a key which takes null is not skipped by sending null, as in a PATCH.
     """
-    form = _StrictWriter(fit(schema), DIALECTS[dialect], null_is_a_value).run()
+    form = _StrictWriter(fit(schema), STRICT_DIALECTS[dialect], null_is_a_value).run()
     if form.reasons and "$defs" in schema:  # it may be within the limits if each definition counts once
-        shared = _StrictWriter(fit(schema, max_growth=0), DIALECTS[dialect], null_is_a_value).run()
+        shared = _StrictWriter(fit(schema, max_growth=0), STRICT_DIALECTS[dialect], null_is_a_value).run()
         return form if shared.reasons else shared
     return form
 
@@ -104,9 +113,8 @@ class _StrictWriter:
             if kinds == ALL_TYPES:
                 raise _Unsupported("it takes any JSON") from None
             if "string" in kinds and kinds & _CONTAINERS:
-                raise _Unsupported(
-                    "it would go as JSON text, which it could not tell from a string"
-                ) from None
+                reason = "it would go as JSON text, which it could not tell from a string"
+                raise _Unsupported(reason) from None
         rest = _keywords(node)
         lines = [rest.pop("description", "")]
         if containers := sorted(kinds & _CONTAINERS):
@@ -165,9 +173,7 @@ class _StrictWriter:
         if _CONTAINERS.intersection(choices):
             raise _Unsupported
         if not choices:
-            implied = [
-                kind for kind, keyword in (("object", "properties"), ("array", "items")) if keyword in rest
-            ]
+            implied = [kind for keyword, kind in _IMPLIED_TYPES.items() if keyword in rest]
             return [self.of_type(kind, rest) for kind in kinds or implied]
         if not all(map(self.dialect.takes_literal, choices.get("string", ()))):
             return [{"type": kind} for kind in choices]
@@ -198,7 +204,8 @@ class _StrictWriter:
         for keyword in FOR_OTHER_KEYS:
             rest.pop(keyword, None)
         members = {}
-        for name, node in (properties | {name: {} for name in required if name not in properties}).items():
+        undescribed: Json = {name: {} for name in required if name not in properties}
+        for name, node in (properties | undescribed).items():
             if _is_nothing(node) and name not in required:
                 continue
             try:
@@ -283,7 +290,7 @@ class _StrictWriter:
 
 def _keywords(node: Json) -> Json:
     """Copy the keywords that are worth a model's reading."""
-    kept = {keyword: value for keyword, value in node.items() if keyword not in _DROPPED}
+    kept = without(node, _DROPPED)
     if kept.get("default", True) is None:
         del kept["default"]
     return kept
@@ -295,7 +302,7 @@ def _is_nothing(node: Json) -> bool:
 
 def _needs_other_keys(properties: Json, rest: Json, is_root: bool) -> bool:
     """Say whether closing an object would shut out keys that its author meant it to have."""
-    conditions = {keyword: rest[keyword] for keyword in _COMBINATORS.intersection(rest)}
+    conditions = only(rest, _COMBINATORS)
     for node in reachable(conditions, lambda part: [*under(part, (*FOR_ITSELF, *FOR_MEMBERS))]):
         keys = [*node.get("properties", ()), *node.get("required", ())]
         if "$ref" in node or any(key not in properties for key in keys):

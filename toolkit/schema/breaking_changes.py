@@ -21,6 +21,7 @@ from toolkit.schema.walk import (
     IDENTIFIERS,
     READ_TOGETHER,
     item_schemas,
+    properties_in,
     refs_in,
     subschemas,
 )
@@ -189,7 +190,7 @@ class _Comparison:
         schemas = listed = new.get("properties", {})
         patterns = None
         if keyword == "additionalProperties":
-            old_names = [name for properties in case.values_of("properties") for name in properties]
+            old_names = [name for name, _ in properties_in(case.parts)]
             schemas = {name: new[keyword] for name in old_names if name not in listed}
             patterns = new.get("patternProperties")
             yield from self.compare_member("*", _schemas_for_key(case, None, patterns), new[keyword])
@@ -226,9 +227,9 @@ class _Comparison:
         )
 
     def is_same_dict(self, old: Schema | None, new: Schema) -> bool:
-        return (
-            old is not None and old.keys() == new.keys() and all(self.is_same(old[it], new[it]) for it in new)
-        )
+        if old is None or old.keys() != new.keys():
+            return False
+        return all(self.is_same(old[name], new[name]) for name in new)
 
     def is_same(self, old: Any, new: Any) -> bool:
         """Say whether two parts of the schemas are equal, as is all that they refer to."""

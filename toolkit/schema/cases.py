@@ -4,9 +4,18 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from toolkit.schema.refs import Choices, RefResolver
-from toolkit.schema.types import ALL_TYPES, Schema, canonical_json, declared_types, type_of
-from toolkit.schema.walk import UNIONS
+from toolkit.schema.refs import RefResolver
+from toolkit.schema.types import (
+    ALL_TYPES,
+    Schema,
+    ValueSet,
+    canonical_json,
+    declared_types,
+    only,
+    type_of,
+    value_set,
+)
+from toolkit.schema.walk import UNIONS, required_by
 
 _NULL_AND_BOOLEANS = {"null": None, "false": False, "true": True}
 
@@ -22,9 +31,7 @@ class Case(NamedTuple):
         return [part[keyword] for part in self.parts if keyword in part]
 
     def required(self) -> set[str]:
-        if self.kind != "object":
-            return set()
-        return {name for names in self.values_of("required") for name in names}
+        return set(required_by(self.parts)) if self.kind == "object" else set()
 
     def allowed_keys(self) -> set[str] | None:
         """Give the only keys that an object may have, or None where it may have others."""
@@ -54,7 +61,7 @@ class CaseSplitter(RefResolver):
     def __init__(self, root: Schema, count_step: Callable[[], None]) -> None:
         super().__init__(root)
         self._count_step = count_step
-        self._listed: dict[int, Choices] = {}
+        self._listed: dict[int, ValueSet] = {}
 
     def cases(self, schemas: Sequence[Any]) -> Iterator[Case]:
         """Split the values that fit all of `schemas`."""
@@ -68,16 +75,16 @@ class CaseSplitter(RefResolver):
                 if type_of(value) in kinds and all(text in each for each in lists):
                     yield Case(type_of(value), [*parts, _bounds_of(value)], text)
 
-    def listed(self, schema: Schema) -> Choices:
+    def listed(self, schema: Schema) -> ValueSet:
         """Give the values that a schema's `enum` and `const` both allow."""
         if id(schema) not in self._listed:
-            values = {canonical_json(each): each for each in schema.get("enum", [schema.get("const")])}
+            values = value_set(schema.get("enum", [schema.get("const")]))
             if "const" in schema:
-                values = {text: values[text] for text in values.keys() & {canonical_json(schema["const"])}}
+                values = only(values, [canonical_json(schema["const"])])
             self._listed[id(schema)] = values
         return self._listed[id(schema)]
 
-    def tags_of(self, case: Case) -> dict[str, Choices]:
+    def tags_of(self, case: Case) -> dict[str, ValueSet]:
         """Give the choices of each property that has fixed ones, whether it is required or not."""
         if case.kind != "object":
             return {}

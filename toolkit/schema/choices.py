@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import JSON_TYPES, Schema, canonical_json, type_of
+from toolkit.schema.types import JSON_TYPES, Schema, canonical_json, type_of, without
 from toolkit.schema.walk import UNIONS, item_schemas
 
 
@@ -55,11 +55,11 @@ class Choices:
             fitting = {key: value for key, value in fitting.items() if key in known}
         for key in fitting:
             unused.pop(key, None)
-        return _without(schema, "const") | {"enum": [*fitting.values()]} if fitting else None
+        return without(schema, ["const"]) | {"enum": [*fitting.values()]} if fitting else None
 
 
 def _by_key(values: Iterable[Any]) -> dict[object, Any]:
-    """Python's `==` has 1 equal to True, so only text and integers are their own keys, which is quicker."""
+    """As `value_set`, but quicker for long lists, since text and integers are their own keys."""
     return {
         value if type(value) is str or type(value) is int else _slow_key(value): value for value in values
     }
@@ -70,11 +70,7 @@ def _slow_key(value: Any) -> object:
 
 
 def _with_branches(schema: Schema, keyword: str, branches: list[Schema]) -> Schema | None:
-    rest = _without(schema, keyword)
+    rest = without(schema, [keyword])
     if len(branches) == 1 and (rest.keys() & branches[0].keys()) <= {"description", "title"}:
         return branches[0] | rest
     return rest | {keyword: branches} if branches else None
-
-
-def _without(schema: Schema, keyword: str) -> Schema:
-    return {key: value for key, value in schema.items() if key != keyword}

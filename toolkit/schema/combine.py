@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from toolkit.schema.types import Schema, any_of, canonical_json, choices_in
+from toolkit.schema.types import Schema, any_of, choices_in, value_set
 from toolkit.schema.walk import ANNOTATIONS, READ_TOGETHER
 
 NOTHING: Schema = {"not": {}}  # what `false` says, as an object
@@ -51,17 +51,17 @@ def _can_merge(keyword: str, own: Any, other: Any) -> bool:
     if own == other:
         return True
     if keyword == "enum" and isinstance(own, list) and isinstance(other, list):
-        return set(map(canonical_json, own)) <= set(map(canonical_json, other))
+        return value_set(own).keys() <= value_set(other).keys()
     return keyword == "items" and isinstance(own, dict) and isinstance(other, dict) and not _clash(own, other)
 
 
 def union(schemas: Iterable[Any]) -> Schema:
     """Return a schema for the values that fit any of these. Lists of choices become one list."""
-    branches = [*{canonical_json(schema): as_object(schema) for schema in schemas}.values()]
+    branches = [*map(as_object, value_set(schemas).values())]
     if {} in branches:
         return {}
     if len(branches) > 1 and all(map(_is_only_choices, branches)):
-        choices = {canonical_json(each): each for branch in branches for each in choices_in(branch) or ()}
+        choices = value_set(each for branch in branches for each in choices_in(branch) or ())
         return {"enum": [*choices.values()]}
     return any_of(branches)
 

@@ -1,7 +1,7 @@
 """The defaults in a JSON Schema: which are worth showing, and filling them into a value."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
-from toolkit.schema.walk import subschemas
+from toolkit.schema.walk import properties_in, subschemas
 
 _PLAIN = {"type", "enum", "description", "default"}
 _MASKED = b'"**********"'  # how pydantic writes a secret
@@ -27,7 +27,8 @@ def can_show(default: Any, schema: Schema) -> bool:
     """Say whether a default is worth its tokens, is no secret, and is JSON, which has no NaN or infinity."""
     if default is None:
         return False
-    if isinstance(default, (float, list, dict)) and to_json(default) != to_json(default, inf_nan_mode="null"):
+    may_hold_nan = isinstance(default, (float, list, dict))
+    if may_hold_nan and to_json(default) != to_json(default, inf_nan_mode="null"):
         return False
     if isinstance(default, (int, float)) or schema.keys() <= _PLAIN:
         return True
@@ -39,18 +40,15 @@ def fill_defaults(resolver: RefResolver, value: Any, is_valid: Callable[[Any], b
     """Fill a value in place, at any depth. Real defaults can break their own schema; those are left out."""
     gaps: dict[int, list[_Gap]] = defaultdict(list)  # by the schema that gives the default
     for _, holder, schemas in resolver.objects_in(value, resolver.certain_for):
-        for key, declared in _properties(schemas):
+        for key, declared in properties_in(schemas):
             if key not in holder:
                 defaults = [part["default"] for part in resolver.certain_for(declared) if "default" in part]
                 if defaults:
                     gaps[id(declared)].append(_Gap(holder, key, defaults[0]))
-    if gaps and not _fill(value, [gap for group in gaps.values() for gap in group], is_valid):
-        for group in gaps.values():
+    all_gaps = [gap for group in gaps.values() for gap in group]
+    if all_gaps and not _fill(value, all_gaps, is_valid):
+        for group in gaps.values():  # some default is invalid, so each is tried by itself
             _fill(value, group, is_valid)
-
-
-def _properties(schemas: list[Schema]) -> Iterable[tuple[str, Any]]:
-    return (pair for schema in schemas for pair in schema.get("properties", {}).items())
 
 
 def _fill(value: Any, gaps: list[_Gap], is_valid: Callable[[Any], bool]) -> bool:

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from toolkit.schema.refs import RefResolver, pointer
-from toolkit.schema.types import ALL_TYPES, OVERRULE_TYPE, Path, Schema, or_null
+from toolkit.schema.types import ALL_TYPES, MAY_REFUSE_NULL, Path, Schema, only, or_null
 from toolkit.schema.walk import ANNOTATIONS, IDENTIFIERS, subschemas
 
 _KNOWN_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
@@ -19,8 +19,15 @@ _TYPE_NAMES = {name: name for name in (*ALL_TYPES, "any")}
 _TYPE_NAMES |= {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 _TYPE_NAMES |= {"list": "array", "tuple": "array", "dict": "object"}
 _NOT_RULES = (*IDENTIFIERS, "$defs", "definitions", *ANNOTATIONS)
-# A node that has none of these keywords needs only a look at its values.
-_SUSPECT = {"definitions", "dependencies", "additionalItems", "nullable", "examples", *_EXCLUSIVE, *_FLAGS}
+_MAY_NEED_UPGRADE = {
+    "definitions",
+    "dependencies",
+    "additionalItems",
+    "nullable",
+    "examples",
+    *_EXCLUSIVE,
+    *_FLAGS,
+}
 _ABOUT_THE_DOCUMENT = {"$schema", "$id", "$recursiveAnchor", "$recursiveRef"}
 
 
@@ -59,7 +66,7 @@ def upgrade_node(node: Schema, *, ref_overrides_siblings: bool = False) -> Schem
             OpenAPI 3.0. Annotations and `nullable` are kept.
     """
     if ref_overrides_siblings and "$ref" in node:
-        node = {key: value for key, value in node.items() if key in ("$ref", "nullable", *_NOT_RULES)}
+        node = only(node, ("$ref", "nullable", *_NOT_RULES))
     if _is_plain(node):
         return node
     node = {key: value for key, value in node.items() if value is not None or key in ("const", "default")}
@@ -71,7 +78,7 @@ def upgrade_node(node: Schema, *, ref_overrides_siblings: bool = False) -> Schem
     _upgrade_definitions(node)
     _upgrade_annotations(node)
     is_nullable = isinstance(node.get("nullable"), bool) and node.pop("nullable")
-    may_refuse_null = not node.keys().isdisjoint(("type", *OVERRULE_TYPE))
+    may_refuse_null = not node.keys().isdisjoint(("type", *MAY_REFUSE_NULL))
     if is_nullable and may_refuse_null and isinstance(node.get("anyOf", []), list):
         return or_null(node, outside=_NOT_RULES, type_list=True)
     return node
@@ -80,7 +87,7 @@ def upgrade_node(node: Schema, *, ref_overrides_siblings: bool = False) -> Schem
 def _is_plain(node: Schema) -> bool:
     """Tell quickly that a node surely needs no change."""
     kind = node.get("type", "object")
-    if not (isinstance(kind, str) and kind in ALL_TYPES and _SUSPECT.isdisjoint(node)):
+    if not (isinstance(kind, str) and kind in ALL_TYPES and _MAY_NEED_UPGRADE.isdisjoint(node)):
         return False
     if None in node.values() or isinstance(node.get("items"), list):
         return False
@@ -187,7 +194,7 @@ def _define(node: Schema, name: str, definition: Any) -> str:
 
 
 def _take_drafts(parts: list[tuple[Path, Schema]]) -> dict[Path, str]:
-    """Give each known `$schema` by its place, and remove those that will not be true."""
+    """Give each known `$schema` by its place, and remove those of older drafts."""
     drafts = {}
     for path, node in parts:
         draft = node.get("$schema")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
-from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema
+from toolkit.schema.refs import REF_PREFIX, RefResolver
+from toolkit.schema.types import Schema, without
 from toolkit.schema.walk import (
     BY_NAME,
     DEFINITIONS,
@@ -68,7 +68,7 @@ def edit_properties(
             dropped.append("not")
         if changes_meaning(under(part, ["if"])):
             dropped += ["if", "then", "else"]
-        loose = {keyword: value for keyword, value in part.items() if keyword not in dropped}
+        loose = without(part, dropped)
         if changes_meaning(under(part, ["oneOf"])):  # a value may now fit two branches
             loose.setdefault("anyOf", loose.pop("oneOf"))
         return loose
@@ -117,7 +117,7 @@ def without_unused_definitions(root: Schema) -> Schema:
         return root
     resolver = RefResolver(root)
     paths = {id(part): path for path, part in resolver.parts}
-    pruned = {keyword: value for keyword, value in root.items() if keyword not in DEFINITIONS}
+    pruned = without(root, DEFINITIONS)
     waiting = [dict(pruned)]
     for schema in waiting:
         for part in subschemas(schema):
@@ -149,7 +149,7 @@ def _with_stable_refs(resolver: RefResolver) -> RefResolver:
         if node["$ref"] not in names:
             name = names[node["$ref"]] = f"shared-{len(definitions)}"
             definitions[name] = copy.target(node, True)
-        node["$ref"] = f"#/$defs/{names[node['$ref']]}"
+        node["$ref"] = REF_PREFIX + names[node["$ref"]]
     for name in names.values():
         definitions[name] = _without_ids(definitions[name])
     return RefResolver(root | {"$defs": definitions})
@@ -159,6 +159,4 @@ def _without_ids(schema: Any) -> Any:
     """Leave out what may stand only once in a document."""
     if not isinstance(schema, dict):
         return schema
-    return {
-        key: value for key, value in schema.items() if key not in ("$id", "$anchor", "$schema", *DEFINITIONS)
-    }
+    return without(schema, ("$id", "$anchor", "$schema", *DEFINITIONS))

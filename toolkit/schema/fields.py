@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from toolkit.schema.loading import MAX_LEVELS
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema, canonical_json, choices_in, declared_types
+from toolkit.schema.types import Schema, canonical_json, choices_in, declared_types, non_null_branches
 from toolkit.schema.walk import DEFINITIONS, UNIONS, item_schemas
 
 _SAID_ELSEWHERE = {*DEFINITIONS, *UNIONS, "allOf", "$ref", "type", "enum", "const", "description", "default"}
@@ -44,12 +44,12 @@ class Layout:
 
     def _add(self, node: Any, path: Path, form: str, required: bool) -> None:
         place = len(self.rows)  # before the rows of its own fields
-        notes = self._resolved(node)
-        default = canonical_json(notes["default"]) if "default" in notes else ""
+        resolved = self._resolved(node)
+        default = canonical_json(resolved["default"]) if "default" in resolved else ""
         kind = self._type(node, path, form)
-        branches = [branch for branch in notes.get("anyOf", ()) if branch != {"type": "null"}]
+        branches = non_null_branches(resolved)
         inner = self._resolved(branches[0]) if len(branches) == 1 else {}
-        descriptions = notes.get("description", ""), inner.get("description", "")
+        descriptions = resolved.get("description", ""), inner.get("description", "")
         self.rows.insert(place, Row(path, form, kind, required, default, *descriptions))
 
     def _resolved(self, node: Any) -> Schema:

@@ -5,7 +5,7 @@ from typing import Any
 
 from toolkit.schema.combine import intersection, union
 from toolkit.schema.refs import RefResolver
-from toolkit.schema.types import Schema
+from toolkit.schema.types import Schema, only, without
 from toolkit.schema.walk import (
     ANNOTATIONS,
     DEFINITIONS,
@@ -15,6 +15,8 @@ from toolkit.schema.walk import (
     UNIONS,
     map_subschemas,
     names_in,
+    properties_in,
+    required_by,
 )
 
 CONDITIONS = frozenset({"$ref", "enum", "const", *FOR_ITSELF})
@@ -28,7 +30,7 @@ def flatten(root: Schema) -> tuple[Schema, Schema]:
     resolver = RefResolver(_unwrapped(root))
     root = resolver.root
     certain, possible = resolver.all_of(root), resolver.possible_for(root)
-    flat = {keyword: value for keyword, value in root.items() if keyword not in CONDITIONS}
+    flat = without(root, CONDITIONS)
     flat["properties"] = properties = _properties(resolver, certain, possible)
     if required := _required(resolver, certain):
         flat["required"] = required
@@ -38,7 +40,7 @@ def flatten(root: Schema) -> tuple[Schema, Schema]:
         flat.pop("unevaluatedProperties", None)  # it would refuse the keys that a branch allows
         flat.setdefault("additionalProperties", True)
 
-    conditions = {keyword: value for keyword, value in root.items() if keyword in CONDITIONS}
+    conditions = only(root, CONDITIONS)
     left_out = [_remainder(_not_in_flat(part), properties) for part in (conditions, *certain[1:])]
     return flat, reduce(intersection, filter(None, left_out), {})
 
@@ -48,7 +50,7 @@ def _not_in_flat(part: Schema) -> Schema:
     taken = {"$ref", "allOf", "required", *IDENTIFIERS, *DEFINITIONS, *ANNOTATIONS}
     if part.keys().isdisjoint(FOR_OTHER_KEYS):
         taken.add("properties")
-    return {keyword: value for keyword, value in part.items() if keyword not in taken}
+    return without(part, taken)
 
 
 def _unwrapped(root: Schema) -> Schema:
@@ -56,7 +58,7 @@ def _unwrapped(root: Schema) -> Schema:
     inner = RefResolver(root).beside(root, ["allOf"])
     if len(inner) != 1 or len(root.get("allOf", ())) + ("$ref" in root) != 1:
         return root
-    outer = {key: value for key, value in root.items() if key not in ("$ref", "allOf")}
+    outer = without(root, ("$ref", "allOf"))
     if not outer.get("properties"):
         outer.pop("properties", None)
     return intersection(outer, inner[0])
@@ -64,23 +66,19 @@ def _unwrapped(root: Schema) -> Schema:
 
 def _properties(resolver: RefResolver, certain: list[Schema], possible: list[Schema]) -> Schema:
     properties: Schema = {}
-    for part in certain:
-        for name, member in part.get("properties", {}).items():
-            properties[name] = intersection(properties[name], member) if name in properties else member
-    # An `if` only asks about a property, which may just as well fail to fit it.
-    questions = {id(each) for part in possible for each in resolver.possible_for(part.get("if"))}
+    for name, member in properties_in(certain):
+        properties[name] = intersection(properties[name], member) if name in properties else member
+    # A property under `if` is only tested, so a valid value need not fit it.
+    tests = {id(each) for part in possible for each in resolver.possible_for(part.get("if"))}
     variants: dict[str, list[Any]] = {name: [] for name in names_in(possible) if name not in properties}
     for part in possible:
         for name, member in part.get("properties", {}).items():
             if name in variants:
-                variants[name].append({} if id(part) in questions else member)
+                variants[name].append({} if id(part) in tests else member)
     return properties | {name: union(members or [{}]) for name, members in variants.items()}
 
 
 def _required(resolver: RefResolver, certain: list[Schema]) -> list[str]:
-    def required_by(parts: list[Schema]) -> list[str]:
-        return [name for part in parts for name in part.get("required", ())]
-
     names = required_by(certain)
     for part in certain:
         for keyword in UNIONS:
@@ -95,12 +93,11 @@ def _remainder(part: Any, properties: Schema) -> Any:
     """Shorten a part of the schema to what `properties` does not already say."""
     if not isinstance(part, dict):
         return part
-    conditions = {keyword: value for keyword, value in part.items() if keyword in FOR_ITSELF}
-    rest = {keyword: value for keyword, value in part.items() if keyword not in IDENTIFIERS}
-    rest |= map_subschemas(conditions, lambda each: _remainder(each, properties))
+    rest = without(part, IDENTIFIERS)
+    rest |= map_subschemas(only(part, FOR_ITSELF), lambda each: _remainder(each, properties))
     if rest.get("type") == "object":
         del rest["type"]
-    # A property that is the same in the list is only named, and not even that where `required` names it.
+    # A property that the flat object has unchanged becomes `{}`, or is dropped where `required` names it.
     named = () if any(keyword in part for keyword in FOR_OTHER_KEYS) else set(part.get("required", ()))
     members = {}
     for name, member in rest.pop("properties", {}).items():

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic_core import to_json
 
 from toolkit.schema.combine import intersection
-from toolkit.schema.refs import RefResolver, follow_pointer
-from toolkit.schema.types import Schema
+from toolkit.schema.refs import REF_PREFIX, RefResolver, follow_pointer
+from toolkit.schema.types import Schema, without
 from toolkit.schema.walk import ANNOTATIONS, DEFINITIONS, map_subschemas, refs_in
 
-REF_PREFIX = "#/$defs/"
 MAX_GROWTH = 4
 _MAX_DEPTH = 24  # of schemas within schemas; a long chain of definitions must not become one deep object
 
@@ -38,7 +37,7 @@ def inline_refs(root: Schema, max_growth: int = MAX_GROWTH, memo: Memo | None = 
 
 
 def recursive_refs(root: Schema) -> set[str]:
-    """Give `$ref`s of which every loop in an inlined schema passes at least one."""
+    """Give the `$ref`s at which the loops of an inlined schema close."""
     uses = {REF_PREFIX + name: refs_in(definition) for name, definition in root.get("$defs", {}).items()}
     return _depth_first(uses, lambda ref: uses.get(ref, ()))[1]
 
@@ -90,7 +89,7 @@ class _Inliner:
         self._copies: dict[int, Any] = {}
 
     def run(self, max_size: int) -> Schema:
-        order, recursive = _depth_first([id(self._root)], self._survey)
+        order, recursive = _depth_first([id(self._root)], self._measure_target)
         kept, size = self._plan(order, recursive)
         if size > max_size:
             uses = Counter(used for target in self._targets.values() for used, _ in target.uses)
@@ -112,7 +111,7 @@ class _Inliner:
             return follow_pointer(self._root, ref[1:])  # this spares the index of the whole schema
         return self._resolver.target(node)
 
-    def _survey(self, key: int) -> list[int]:
+    def _measure_target(self, key: int) -> list[int]:
         """Measure a target, and list the targets that it refers to."""
         schema = self._found[key][0]
         if key not in self._memo:
@@ -129,7 +128,7 @@ class _Inliner:
         return [used for used, _ in uses]
 
     def _shared_copy(self, schema: Any) -> Any:
-        """A copy is the same wherever each of its `$ref`s becomes the same."""
+        """Reuse an earlier copy of a schema, if its `$ref`s were replaced by the same things."""
         measured: _Measured = self._memo[id(schema)]
         targets = [id(self._target(node)) for node, _ in measured.references]
         key = (id(schema), *(self._names.get(each) or id(self._copies.get(each)) for each in targets))
@@ -165,7 +164,7 @@ class _Inliner:
             return node
         copy = map_subschemas(node, self._copy, without=DEFINITIONS)
         if isinstance(tag := copy.get("discriminator"), dict):  # its mapping holds references
-            copy["discriminator"] = {key: value for key, value in tag.items() if key != "mapping"}
+            copy["discriminator"] = without(tag, ["mapping"])
         if "$ref" not in node:
             if len(copy.get("allOf", ())) == 1:  # how older drafts put a description beside a `$ref`
                 [inner] = copy.pop("allOf")

@@ -5,13 +5,23 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote, urljoin
 
-from toolkit.schema.types import ALL_TYPES, Path, Schema, canonical_json, choices_in, declared_types, type_of
-from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, names_in, under
+from toolkit.schema.types import (
+    ALL_TYPES,
+    Path,
+    Schema,
+    ValueSet,
+    canonical_json,
+    choices_in,
+    declared_types,
+    type_of,
+    value_set,
+)
+from toolkit.schema.walk import BY_NAME, DATA, FOR_ITSELF, UNIONS, members, names_in, properties_in, under
 
-_JOINED = ("allOf", "if", "then", "else", "dependentSchemas", "dependencies")
-_LEADS_ON = frozenset({"$ref", *FOR_ITSELF})
+REF_PREFIX = "#/$defs/"
 
-Choices = dict[str, Any]  # values, by their canonical JSON
+_ALL_OF_AND_CONDITIONS = ("allOf", "if", "then", "else", "dependentSchemas", "dependencies")
+_BRING_MORE_PARTS = frozenset({"$ref", *FOR_ITSELF})
 
 
 class RefResolver:
@@ -27,7 +37,7 @@ class RefResolver:
         self._by_uri = {"": root}
         self._base_uris: dict[int, str] = {}  # by each node's id()
         self._types: dict[int, frozenset[str]] = {}
-        self._tags: dict[int, dict[str, Choices]] = {}
+        self._tags: dict[int, dict[str, ValueSet]] = {}
         self._index(root)
 
     def _index(self, root: Schema) -> None:
@@ -75,7 +85,7 @@ class RefResolver:
 
         def next_parts(part: Schema) -> list[Schema]:
             branches = [branch for branch in under(part, UNIONS) if self._may_fit(branch, value)]
-            return self.beside(part, _JOINED) + branches
+            return self.beside(part, _ALL_OF_AND_CONDITIONS) + branches
 
         return reachable(schema, next_parts)
 
@@ -124,7 +134,7 @@ class RefResolver:
         """Return the JSON types of the values that may fit a schema."""
         if not isinstance(schema, dict):
             return ALL_TYPES if schema else frozenset()
-        if id(schema) not in self._base_uris:  # a passing object, whose id() may be used again
+        if id(schema) not in self._base_uris:  # not part of the document, so its id() may be used again
             return self._find_types(schema)
         if id(schema) not in self._types:
             self._types[id(schema)] = ALL_TYPES  # ends a cycle
@@ -145,41 +155,48 @@ class RefResolver:
             types &= self.types(self.target(schema, True))
         return types
 
-    def tags(self, schema: Any) -> dict[str, Choices]:
+    def tags(self, schema: Any) -> dict[str, ValueSet]:
         """Give the properties that have fixed choices, by which the objects of a union can be told apart."""
         if id(schema) in self._tags:
             return self._tags[id(schema)]
         tags = {}
-        for part in reversed(self.all_of(schema)):
-            for name, member in part.get("properties", {}).items():
-                if choices := self.choices(member):
-                    tags[name] = choices
+        for name, member in properties_in(reversed(self.all_of(schema))):
+            if choices := self.choices(member):
+                tags[name] = choices
         if id(schema) in self._base_uris:
             self._tags[id(schema)] = tags
         return tags
 
-    def choices(self, schema: Any) -> Choices | None:
-        """Give a list that has every value that may fit a schema, where there is one."""
+    def choices(self, schema: Any) -> ValueSet | None:
+        """Give the fixed choices of a schema, or None where it takes other values too."""
         for part in self.all_of(schema):
             if (listed := choices_in(part)) is not None:
-                return {canonical_json(value): value for value in listed}
+                return value_set(listed)
             branches = [choices_in(branch) for branch in under(part, UNIONS)]
-            if branches and all(branches) and len(branches) == sum(len(part.get(key, ())) for key in UNIONS):
-                return {canonical_json(value): value for listed in branches for value in listed or ()}
+            has_boolean_branch = len(branches) != sum(len(part.get(keyword, ())) for keyword in UNIONS)
+            if branches and all(branches) and not has_boolean_branch:
+                return value_set(value for listed in branches for value in listed or ())
         return None
+
+
+def json_pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def pointer_keys(text: str) -> list[str]:
+    """Undo `json_pointer`. An array's index stays a string."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in text.split("/")[1:]]
 
 
 def pointer(path: Path) -> str:
     """Write a path as the fragment of a `$ref`."""
-    steps = (str(step).replace("~", "~0").replace("/", "~1") for step in path)
-    return "/".join(["#", *(quote(step, safe="$") for step in steps)])
+    return "#" + quote(json_pointer(path), safe="$/")
 
 
 def follow_pointer(found: Any, fragment: str, default: Any = None) -> Any:
     """Return what the JSON Pointer in a URI's fragment points to, or `default` where there is nothing."""
     try:
-        for step in unquote(fragment).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
+        for key in pointer_keys(unquote(fragment)):
             found = found[int(key) if isinstance(found, list) else key]
     except (LookupError, TypeError, ValueError):
         return default
@@ -193,7 +210,7 @@ def reachable(schema: Any, next_parts: Callable[[Schema], list[Schema]]) -> list
     for part in waiting:
         if isinstance(part, dict) and id(part) not in found:
             found[id(part)] = part
-            if not _LEADS_ON.isdisjoint(part):
+            if not _BRING_MORE_PARTS.isdisjoint(part):
                 waiting += next_parts(part)
     return [*found.values()]
 

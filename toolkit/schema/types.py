@@ -1,11 +1,12 @@
-"""JSON's types, and what a single schema says about the type of its value."""
+"""JSON's types and values, and what a single schema says about its value's type, choices and null."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]  # the keys and indexes that lead to a value
+ValueSet = dict[str, Any]  # JSON values, by their canonical text
 
 JSON_TYPES: dict[type, str] = {
     type(None): "null",
@@ -24,7 +25,9 @@ DECIMAL_TEXT = r"^-?[0-9]+(\.[0-9]+)?$"
 INTEGER_TEXT = r"^(0|-?[1-9][0-9]*)$"
 PATH_FORMATS = ("path", "file-path", "directory-path")  # as pydantic names them
 
-OVERRULE_TYPE = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
+NULL: Schema = {"type": "null"}
+# Keywords that may refuse null even where `type` allows it.
+MAY_REFUSE_NULL = ("enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if")
 
 
 class AlsoNull(dict[str, Any]):
@@ -38,6 +41,16 @@ def type_of(value: object) -> str:
     if name := JSON_TYPES.get(type(value)):
         return name
     return next((name for cls, name in JSON_TYPES.items() if isinstance(value, cls)), "null")
+
+
+def without(schema: Schema, keywords: Collection[str]) -> Schema:
+    """Make a shallow copy that lacks some keywords."""
+    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
+
+
+def only(schema: Schema, keywords: Collection[str]) -> Schema:
+    """Make a shallow copy that has no other keywords than these."""
+    return {keyword: value for keyword, value in schema.items() if keyword in keywords}
 
 
 def declared_types(schema: Schema) -> Sequence[str]:
@@ -76,32 +89,36 @@ def or_null(schema: Schema, *, outside: Sequence[str] = (), type_list: bool = Fa
         outside: Keywords, such as `description`, that go beside the union and not into its branch.
         type_list: Whether to use the shorter `"type": [..., "null"]` where that is enough.
     """
-    if type_list and isinstance(schema.get("type"), str | list) and schema.keys().isdisjoint(OVERRULE_TYPE):
+    if type_list and isinstance(schema.get("type"), str | list) and schema.keys().isdisjoint(MAY_REFUSE_NULL):
         types = declared_types(schema)
         return schema if "null" in types else schema | {"type": [*types, "null"]}
-    inside = {keyword: value for keyword, value in schema.items() if keyword not in outside}
+    inside = without(schema, outside)
     branches = inside["anyOf"] if inside.keys() == {"anyOf"} else [inside]
-    if any(branch == {"type": "null"} for branch in branches):
+    if NULL in branches:
         return schema
     notes = {keyword: schema[keyword] for keyword in outside if keyword in schema}
     return {"anyOf": [*branches, {"type": "null"}], **notes}
 
 
-def null_left_unsaid(schema: Schema) -> Schema:
+def non_null_branches(schema: Schema) -> list[Schema]:
+    return [branch for branch in schema.get("anyOf", ()) if branch != NULL]
+
+
+def hide_null(schema: Schema) -> Schema:
     """Undo `or_null` for a property whose default is None."""
-    branches = [branch for branch in schema.get("anyOf", ()) if branch != {"type": "null"}]
+    branches = non_null_branches(schema)
     if not 0 < len(branches) < len(schema.get("anyOf", ())):
         return schema
-    return AlsoNull(any_of(branches) | {key: value for key, value in schema.items() if key != "anyOf"})
+    return AlsoNull(any_of(branches) | without(schema, ["anyOf"]))
 
 
-def with_null_said(schema: Any) -> Any:
+def show_null(schema: Any) -> Any:
     """Copy a schema, with each `AlsoNull` in it written out as a union."""
     if isinstance(schema, list):
-        return [with_null_said(item) for item in schema]
+        return [show_null(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    copy = {key: with_null_said(value) for key, value in schema.items()}
+    copy = {key: show_null(value) for key, value in schema.items()}
     return or_null(copy, outside=["description"]) if isinstance(schema, AlsoNull) else copy
 
 
@@ -110,10 +127,14 @@ def canonical_json(value: Any) -> str:
     return json.dumps(_with_integers(value), sort_keys=True, ensure_ascii=False)
 
 
+def value_set(values: Iterable[Any]) -> ValueSet:
+    return {canonical_json(value): value for value in values}
+
+
 def is_same_json(first: Any, second: Any) -> bool:
-    return bool(first == second) and canonical_json(first) == canonical_json(
-        second
-    )  # `==` is quick to say no
+    if first != second:  # much quicker than writing both out
+        return False
+    return canonical_json(first) == canonical_json(second)
 
 
 def _with_integers(value: Any) -> Any:

@@ -6,8 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from toolkit.schema.cases import Case, CaseSplitter
-from toolkit.schema.refs import Choices
-from toolkit.schema.types import SCALARS
+from toolkit.schema.types import SCALARS, ValueSet
 from toolkit.schema.walk import UNIONS, subschemas
 
 
@@ -16,7 +15,7 @@ class Summary(NamedTuple):
 
     kind: str
     literal: str | None
-    tags: dict[str, Choices]
+    tags: dict[str, ValueSet]
     required: set[str]
     allowed_keys: set[str] | None
 
@@ -32,11 +31,8 @@ class Summary(NamedTuple):
         for name in self.required | other.required:
             if any(keys is not None and name not in keys for keys in (self.allowed_keys, other.allowed_keys)):
                 return False
-            if (
-                name in self.tags
-                and name in other.tags
-                and self.tags[name].keys().isdisjoint(other.tags[name])
-            ):
+            own_tag, other_tag = self.tags.get(name), other.tags.get(name)
+            if own_tag and other_tag and own_tag.keys().isdisjoint(other_tag):
                 return False
         return True
 

@@ -110,6 +110,16 @@ def members(schema: Schema, value: Any) -> Iterable[tuple[Any, Any]]:
     return zip(indexes, chain(leading, repeat(rest)), strict=False)
 
 
+def properties_in(schemas: Iterable[Schema]) -> Iterator[tuple[str, Any]]:
+    """Yield the name and schema of each property. A name comes once for each schema that declares it."""
+    for schema in schemas:
+        yield from schema.get("properties", {}).items()
+
+
+def required_by(schemas: Iterable[Schema]) -> list[str]:
+    return [name for schema in schemas for name in schema.get("required", ())]
+
+
 def names_in(schemas: Iterable[Schema]) -> list[str]:
     """List the keys that some schemas describe or require, each once."""
     names: list[str] = []

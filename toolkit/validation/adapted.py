@@ -47,16 +47,15 @@ class AdaptedValidator(ArgumentValidator):
 
     def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
         arguments = self._edited.validate_as_sent(text, keys_may_repeat)
-        return None if arguments is None else self._as_own(arguments)
+        return None if arguments is None else self._with_own_names(arguments)
 
     def validate_repaired(self, text: str) -> dict[str, Any] | list[ArgumentError]:
-        verdict = self._edited.validate_repaired(text)
-        return verdict if isinstance(verdict, list) else self._as_own(verdict)
+        outcome = self._edited.validate_repaired(text)
+        return outcome if isinstance(outcome, list) else self._with_own_names(outcome)
 
-    def _as_own(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return {self.own_names.get(key, key): value for key, value in arguments.items()} | deepcopy(
-            self.defaults
-        )
+    def _with_own_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        renamed = {self.own_names.get(key, key): value for key, value in arguments.items()}
+        return renamed | deepcopy(self.defaults)
 
     @cached_property
     def _edited(self) -> JsonSchemaValidator:
@@ -85,10 +84,10 @@ class CheckingInvoker(Invoker):
         # The original fills in a hidden default again, unless that breaks its own schema.
         whole = {name: value for name, value in arguments.items() if name not in self._hidden}
         whole |= {name: _as_json(whole[name]) for name in self._provided}
-        verdict = self._original.validate_repaired(exact_json(whole))
-        if isinstance(verdict, list):
-            raise self._failure(verdict)
-        return self.inner(verdict, context)
+        outcome = self._original.validate_repaired(exact_json(whole))
+        if isinstance(outcome, list):
+            raise self._failure(outcome)
+        return self.inner(outcome, context)
 
     def _failure(self, errors: list[ArgumentError]) -> Exception:
         """The model hears only of its own arguments. No reason quotes a value."""

@@ -44,15 +44,15 @@ def _repair_and_validate(
     if len(errors) < MAX_ERRORS:
         # Even a call that is known to be wrong is validated, so that the model hears of every error at once.
         try:
-            verdict = validator.validate_repaired(text)
+            outcome = validator.validate_repaired(text)
         except Exception:
             if not errors:
                 raise
-            verdict = []  # one of the wrong values made a user's validator raise
-        if isinstance(verdict, list):
-            errors += _not_yet_named(verdict, errors)
+            outcome = []  # one of the wrong values made a user's validator raise
+        if isinstance(outcome, list):
+            errors += _not_yet_named(outcome, errors)
         elif not errors:
-            return verdict, text
+            return outcome, text
     raise InvalidArguments(explain(name, errors))
 
 

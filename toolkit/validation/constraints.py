@@ -7,7 +7,14 @@ from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator
 
-from toolkit.schema.types import DECIMAL_TEXT, INTEGER_TEXT, Schema, canonical_json, choices_in, type_of
+from toolkit.schema.types import (
+    DECIMAL_TEXT,
+    INTEGER_TEXT,
+    Schema,
+    choices_in,
+    type_of,
+    value_set,
+)
 from toolkit.validation.messages import broken_rule, describe, one_of
 from toolkit.validation.parse import finder
 
@@ -20,16 +27,8 @@ _FORMATS = {  # by `format` or `pattern`
     DECIMAL_TEXT: re.compile(DECIMAL_TEXT),
     INTEGER_TEXT: re.compile(INTEGER_TEXT),
 }
-_NEVER_A_WORD = (
-    "time",
-    "uuid",
-    "email",
-    "name-email",
-    "uri",
-    "multi-host-uri",
-    "ipv",
-    "fraction",
-)  # prefixes
+# How the formats start that no plain word, such as "None", can have.
+_NEVER_A_WORD = ("time", "uuid", "email", "name-email", "uri", "multi-host-uri", "ipv", "fraction")
 _Bounds = dict[str, Callable[[Any, Any], bool]]
 _NUMBER_BOUNDS: _Bounds = {
     "minimum": operator.ge,
@@ -54,17 +53,13 @@ def unmet_rule(value: Any, schema: Schema, check_format: bool) -> str | None:
     if _RULES.isdisjoint(schema):
         return None
     choices = choices_in(schema)
-    if choices is not None and not any(_same(value, choice) for choice in choices):
+    if choices is not None and not any(_is_choice(value, choice) for choice in choices):
         return f"expected {one_of(choices, value)}"
     if check_format and isinstance(value, str):
         format = _FORMATS.get(schema.get("format", "")) or _FORMATS.get(schema.get("pattern", ""))
         if format and not format.match(value):
             return f"expected {describe([schema])}"
-    if (
-        schema.get("uniqueItems")
-        and isinstance(value, list)
-        and len(set(map(canonical_json, value))) < len(value)
-    ):
+    if schema.get("uniqueItems") and isinstance(value, list) and len(value_set(value)) < len(value):
         return broken_rule("uniqueItems")
     for keyword, holds in _BOUNDS.get(type_of(value), {}).items():
         limit = schema.get(keyword)
@@ -93,11 +88,8 @@ def choice_in_another_case(text: str, schema: Schema) -> str | None:
 
 def takes_by_mistake(value: Any, branch: Schema, fitting: Schema) -> bool:
     """Say whether pydantic would give a value to this branch of a union, and not to the `fitting` one."""
-    if (
-        isinstance(value, dict)
-        and "properties" in fitting
-        and fitting.get("additionalProperties") is not False
-    ):
+    allows_extra_keys = "properties" in fitting and fitting.get("additionalProperties") is not False
+    if isinstance(value, dict) and allows_extra_keys:
         # Beside a class that allows extra keys, the other classes would drop them and not refuse them.
         known = branch.get("properties", value)
         has_required = all(key in value for key in branch.get("required", ()))
@@ -107,8 +99,8 @@ def takes_by_mistake(value: Any, branch: Schema, fitting: Schema) -> bool:
     if isinstance(value, str) and (times := _TIMES.get(branch.get("format", ""))):
         return bool(_DIGITS.fullmatch(value)) and times.isinstance_python(value)
     choices = (choices_in(branch) or ()) if isinstance(value, int) else ()
-    return any(value == choice and not _same(value, choice) for choice in choices)
+    return any(value == choice and not _is_choice(value, choice) for choice in choices)
 
 
-def _same(value: Any, choice: Any) -> bool:
+def _is_choice(value: Any, choice: Any) -> bool:
     return bool(value == choice) and isinstance(value, bool) == isinstance(choice, bool)

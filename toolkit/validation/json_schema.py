@@ -13,7 +13,7 @@ from toolkit.errors import needs_extra
 from toolkit.schema.defaults import fill_defaults
 from toolkit.schema.drafts import upgrade
 from toolkit.schema.loading import InvalidSchema, load_object
-from toolkit.schema.refs import RefResolver
+from toolkit.schema.refs import RefResolver, json_pointer
 from toolkit.schema.types import Schema
 from toolkit.schema.walk import FOR_ANY_MEMBER, members, under
 from toolkit.validation.messages import DOES_NOT_FIT, broken_rule
@@ -132,7 +132,7 @@ class JsonSchemaValidator(ArgumentValidator):
         """Name the parameters that are wrong, without asking why."""
         parts = compile_schema(validator_map_for, self.resolver)
         for key, value in arguments.items():
-            part = parts.get("#/properties/" + key.replace("~", "~0").replace("/", "~1"))
+            part = parts.get("#" + json_pointer(("properties", key)))
             if part and not part.is_valid(value):
                 yield key
 
@@ -148,29 +148,32 @@ def _report_is_small(resolver: RefResolver, arguments: dict[str, Any]) -> bool:
     jsonschema-rs gives a verdict quickly, but its report has an error for each way to each value, with a
     copy of that value. Unions in a recursive schema double them at each level, until the process aborts.
     """
-    room = _REPORT_BYTES
+    bytes_left = _REPORT_BYTES
     waiting: list[tuple[Any, Any]] = [(resolver.root, arguments)]
-    while waiting and room > _ERROR_BYTES * len(waiting):
+    while waiting and bytes_left > _ERROR_BYTES * len(waiting):
         schema, value = waiting.pop()
         size = _ERROR_BYTES + len(to_json(value))
-        room -= size
+        bytes_left -= size
         if not isinstance(schema, dict):
             continue
         if "$dynamicRef" in schema or ("$ref" in schema and resolver.target(schema) is None):
             return False
-        room -= size * len(schema.get("required", ())) + len(to_json(schema.get("enum")))
+        bytes_left -= size * len(schema.get("required", ())) + len(to_json(schema.get("enum")))
         waiting += [(part, value) for part in resolver.beside(schema)]
         if isinstance(value, dict | list):
-            others = under(schema, (*FOR_ANY_MEMBER, *_beside_patterns(schema)))
-            broad = [{"items": it, "additionalProperties": it} for it in others]
-            pairs = ((it, value[step]) for each in (schema, *broad) for step, it in members(each, value))
-            waiting += islice(pairs, _REPORT_BYTES // _ERROR_BYTES)
-    return not waiting and room > 0
+            waiting += islice(_possible_pairs(schema, value), _REPORT_BYTES // _ERROR_BYTES)
+    return not waiting and bytes_left > 0
 
 
-def _beside_patterns(schema: Schema) -> list[str]:
-    """Beside `patternProperties`, `members` does not say which keys `additionalProperties` applies to."""
-    return ["additionalProperties"] if "patternProperties" in schema else []
+def _possible_pairs(schema: Schema, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each schema that may apply to a member of an object or array, with that member."""
+    keywords = [*FOR_ANY_MEMBER]
+    if "patternProperties" in schema:  # then `members` leaves it out
+        keywords.append("additionalProperties")
+    for_any_member = [*under(schema, keywords)]
+    for step, member_schema in members(schema, value):
+        for each in (member_schema, *for_any_member):
+            yield each, value[step]
 
 
 def _argument_errors(errors: Iterable[Any]) -> Iterator[ArgumentError]:
@@ -187,14 +190,14 @@ def _argument_errors(errors: Iterable[Any]) -> Iterator[ArgumentError]:
             for _, reason, _ in _argument_errors([facts["error"]]):
                 yield ArgumentError((*path, facts["error"].instance), f"as a key, {reason}")
         elif "context" in facts:
-            yield from _of_union(error, facts["context"])
+            yield from _union_errors(error, facts["context"])
         elif "message" in facts:  # our own keyword
             yield ArgumentError(path, facts["message"].removeprefix("ValueError: "))
         else:
             yield ArgumentError(path, broken_rule(keyword, next(iter(facts.values()), "")))
 
 
-def _of_union(error: Any, branches: list[list[Any]]) -> Iterator[ArgumentError]:
+def _union_errors(error: Any, branches: list[list[Any]]) -> Iterator[ArgumentError]:
     path = error.instance_path
     if not all(branches):
         yield ArgumentError(tuple(path), "fits more than one of its 'oneOf' choices; expected exactly one")

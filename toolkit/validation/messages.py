@@ -60,7 +60,7 @@ _RULES = {
 
 def explain(tool_name: str, errors: list[ArgumentError]) -> str:
     """Write the message for a call. It stays short, however many errors there are."""
-    ordered = _firsts_first(errors) if len(errors) > 1 else errors
+    ordered = _interleaved(errors) if len(errors) > 1 else errors
     lines = [f"Invalid arguments for '{tool_name}':"]
     said = set()
     for path, reason, _ in ordered[:_SHOWN_ERRORS]:
@@ -73,7 +73,7 @@ def explain(tool_name: str, errors: list[ArgumentError]) -> str:
     return "\n".join(lines)
 
 
-def _firsts_first(errors: list[ArgumentError]) -> list[ArgumentError]:
+def _interleaved(errors: list[ArgumentError]) -> list[ArgumentError]:
     """Put each parameter's first error before any second one, so that a long list hides no other."""
     seen: Counter[Path] = Counter()
     ranks = {}

@@ -58,7 +58,9 @@ def exact_number(text: str) -> float:
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
-    for key, value in pairs if len(result) < len(pairs) else ():
+    if len(result) == len(pairs):
+        return result
+    for key, value in pairs:
         if value is not result[key] and exact_json(value) != exact_json(result[key]):
             raise InvalidArguments(f"The arguments give the key {key[:60]!r} twice, with different values.")
     return result
@@ -87,7 +89,7 @@ def parse_object(text: str) -> dict[str, Any]:
 
 
 def parse(text: str) -> Any:
-    """Read JSON or, failing that, text that can only be a slip for some JSON."""
+    """Read JSON or, failing that, near-JSON that has only one meaning, as with a trailing comma."""
     try:
         return _parse_strictly(text)
     except (ValueError, TypeError) as error:
@@ -101,9 +103,8 @@ def parse(text: str) -> Any:
 
 
 def _parse_strictly(text: str) -> Any:
-    value = from_json(
-        text
-    )  # for its limit on depth, and to tell text that is cut off from text that is wrong
+    # pydantic's parser limits the depth, and tells text that is cut off from text that is wrong.
+    value = from_json(text)
     if type(value) in _EXACT:
         return value
     if type(value) is dict and text.count(":") == len(value) and _EXACT.issuperset(map(type, value.values())):

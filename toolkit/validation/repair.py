@@ -11,16 +11,17 @@ from operator import is_
 from typing import Any, NamedTuple
 
 from toolkit.errors import InvalidArguments
-from toolkit.schema.refs import Choices
 from toolkit.schema.types import (
     DECIMAL_TEXT,
     PATH_FORMATS,
     AlsoNull,
     Path,
     Schema,
+    ValueSet,
     canonical_json,
     type_of,
     types_in,
+    without,
 )
 from toolkit.schema.walk import item_schemas
 from toolkit.validation.constraints import can_be_text, choice_in_another_case, takes_by_mistake, unmet_rule
@@ -34,7 +35,8 @@ _COMBINING = frozenset({"$ref", "allOf", "anyOf", "oneOf"})
 _ANNOTATIONS = frozenset({"description", "title", "default", "discriminator"})
 _TYPE_ONLY = _ANNOTATIONS | {"type"}
 _WRAPPERS = frozenset({"arguments", "parameters", "args", "input"})
-_NOTHING = ("", "null", "None")
+_AMBIGUOUS = "could be read in more than one way"
+_NULL_WORDS = ("", "null", "None")
 _EXACT = {"string": str, "integer": int, "boolean": bool}
 
 
@@ -55,7 +57,7 @@ class Repair:
         self._validator = validator
         self._as_written = as_written  # else an SDK has parsed the call, and its floats may be rounded
         self._repairs = self._visits = self._digits = 0
-        self._ways: dict[Path, int] = {}
+        self._visits_by_path: dict[Path, int] = {}  # how often pydantic would visit each object
         self._trials: dict[tuple[Path, int, int], _Trial] = {}
 
     def fit_arguments(self, arguments: dict[str, Any]) -> Any:
@@ -73,9 +75,9 @@ class Repair:
                 raise InvalidArguments("The arguments give one parameter under two names.")
             arguments = renamed
         if validator.is_typed:  # its root has no rule but its properties
-            return self._fit_object(arguments, validator.schema, (), True)
+            return self._fit_object(arguments, validator.schema, (), walk_all=True)
         if skipped := set(validator.skipped_variants(arguments)):
-            arguments = {key: value for key, value in arguments.items() if key not in skipped}
+            arguments = without(arguments, skipped)
         return self.fit(arguments, validator.schema)
 
     def fit(self, value: Any, schema: Schema | bool, path: Path = ()) -> Any:
@@ -116,7 +118,8 @@ class Repair:
         if len(path) > MAX_DEPTH:
             raise InvalidArguments(TOO_DEEP)
         # Members with no schema are walked too, for their numbers, unless the parts have done so.
-        return (self._fit_object if kind is dict else self._fit_array)(value, schema, path, not combines)
+        fit_members = self._fit_object if kind is dict else self._fit_array
+        return fit_members(value, schema, path, walk_all=not combines)
 
     def _parsed_for(self, text: str, schema: Schema) -> Any:
         """Parse JSON in a string that cannot be text, before a part that names no type judges it as text."""
@@ -139,9 +142,10 @@ class Repair:
             return items
         if rest is False:
             rest = True  # the validator says how many items there may be
-        result, enough = [], len(self.errors) + MAX_ERRORS
+        result = []
+        error_limit = len(self.errors) + MAX_ERRORS
         for index, item in enumerate(items):
-            if len(self.errors) >= enough:
+            if len(self.errors) >= error_limit:
                 return items
             result.append(self.fit(item, leading[index] if index < len(leading) else rest, (*path, index)))
         if all(map(is_, items, result)):
@@ -156,7 +160,8 @@ class Repair:
         for key in required:
             if key not in given:
                 self._note(None, (*path, key), f"missing; expected {self._describe(properties.get(key, {}))}")
-        result, enough, changed = dict(given), len(self.errors) + MAX_ERRORS, False
+        result, changed = dict(given), False
+        error_limit = len(self.errors) + MAX_ERRORS
         for key, value in given.items():
             if only_type := _only_type(properties.get(key)):
                 # Most values have no rule but their type, and at worst have come in quotes.
@@ -168,15 +173,15 @@ class Repair:
                     continue
             place = (*path, key)
             if key in properties:
-                if isinstance(value, str) and value in _NOTHING:
-                    value = self._text_for_nothing(value, properties[key], key in required, place)
+                if isinstance(value, str) and value in _NULL_WORDS:
+                    value = self._read_null_word(value, properties[key], key in required, place)
                 if value is None and key not in required and self._refuses_null(properties[key], place):
                     del result[key]  # null can only mean "not given"
                     self._repairs += 1
                     changed = True
                     continue
                 result[key] = self.fit(value, properties[key], place)
-            elif len(self.errors) >= enough:
+            elif len(self.errors) >= error_limit:
                 continue
             elif others is False:
                 self._note(value, place, unknown_name(key, properties))
@@ -189,7 +194,7 @@ class Repair:
             self._note(given, path, "has two keys that mean the same; give each key once")
         return result if changed else given
 
-    def _text_for_nothing(self, text: str, schema: Any, is_required: bool, path: Path) -> str | None:
+    def _read_null_word(self, text: str, schema: Any, is_required: bool, path: Path) -> str | None:
         """Give None for "", "null" or "None", where the value is optional and can be no such text."""
         is_typed = self._validator.is_typed
         is_empty_path = False
@@ -215,26 +220,23 @@ class Repair:
     def _fit_union(self, value: Any, branches: list[Schema], path: Path) -> Any:
         """Prefer a branch that takes the value as it is. Repair it only where all repairs agree."""
         if self._validator.tries_every_branch and isinstance(value, dict):
-            self._count_ways(path, sum("properties" in branch for branch in branches))
+            self._count_visits(path, sum("properties" in branch for branch in branches))
         trials: list[tuple[Schema, _Trial]] = []
         for branch in self._by_tag(value, branches, path) if isinstance(value, dict) else branches:
             trial = self._try(value, branch, path)
             if not (trial.errors or trial.repairs):
-                if self._validator.is_typed and any(
-                    takes_by_mistake(value, each, branch) for each, _ in trials
-                ):
-                    return self._note(
-                        value, path, "could be read in more than one way; write it in another form"
-                    )
-                return self._exact(value, trial.value, branches, path)
+                earlier = [each for each, _ in trials] if self._validator.is_typed else []
+                if any(takes_by_mistake(value, each, branch) for each in earlier):
+                    return self._note(value, path, f"{_AMBIGUOUS}; write it in another form")
+                return self._keep_digits(value, trial.value, branches, path)
             trials.append((branch, trial))
         if not trials:
             return value  # its tag was wrong, which is noted
         if repaired := [trial.value for _, trial in trials if not trial.errors]:
             if any(other != repaired[0] for other in repaired):
-                return self._note(value, path, "could be read in more than one way; send the exact types")
+                return self._note(value, path, f"{_AMBIGUOUS}; send the exact types")
             self._repairs += 1
-            return self._exact(value, repaired[0], branches, path)
+            return self._keep_digits(value, repaired[0], branches, path)
         # A branch that took the value's type has the most useful errors.
         near = [trial.errors for branch, trial in trials if _has_type(trial.value, types_in(branch))]
         if len(near) == 1 or (near and isinstance(value, dict | list)):
@@ -245,16 +247,17 @@ class Repair:
             return self._note(value, path, f"expected {describe(branches)}")
         return self._note_type(value, branches, path)
 
-    def _exact(self, given: Any, value: Any, branches: list[Schema], path: Path) -> Any:
+    def _keep_digits(self, given: Any, value: Any, branches: list[Schema], path: Path) -> Any:
         """Hand a `Decimal` its digits as text where a float would change them."""
         if not (isinstance(value, Number) and any(each.get("pattern") == DECIMAL_TEXT for each in branches)):
             return value
         if given is value and not self._as_written and float(f"{value:.{sys.float_info.dig}g}") != value:
             return self._note(value, path, "has too many digits for a JSON number; send it as a string")
         takes_text = any(each.get("type") == "string" and "pattern" not in each for each in branches)
-        is_exact = (
-            Decimal(repr(value)) == Decimal(value.text) if takes_text and value else repr(value) == value.text
-        )
+        if takes_text and value:  # as text it would go to the `str` branch, so only its value must be kept
+            is_exact = Decimal(repr(value)) == Decimal(value.text)
+        else:
+            is_exact = repr(value) == value.text
         return value if is_exact else value.text
 
     def _count_digits(self, integer: int) -> None:
@@ -263,13 +266,12 @@ class Repair:
         if self._digits > MAX_CHARS:
             raise InvalidArguments(TOO_LARGE)
 
-    def _count_ways(self, path: Path, branches: int) -> None:
+    def _count_visits(self, path: Path, branches: int) -> None:
         """Refuse a call that pydantic would take exponential time over, trying each branch at each level."""
-        above = next(
-            (ways for end in range(len(path), 0, -1) if (ways := self._ways.get(path[: end - 1]))), 1
-        )
-        self._visits += above * branches - self._ways.get(path, 0)
-        self._ways[path] = above * branches
+        outer_paths = (path[:end] for end in reversed(range(len(path))))
+        above = next(filter(None, map(self._visits_by_path.get, outer_paths)), 1)
+        self._visits += above * branches - self._visits_by_path.get(path, 0)
+        self._visits_by_path[path] = above * branches
         if self._visits > _MAX_VISITS:
             raise InvalidArguments("The arguments are nested too deeply for this tool. Send a flatter call.")
 
@@ -286,7 +288,7 @@ class Repair:
                 return list(compress(objects, fits))
         return branches
 
-    def _match_tag(self, tag: Any, choices: list[Choices], path: Path) -> list[bool]:
+    def _match_tag(self, tag: Any, choices: list[ValueSet], path: Path) -> list[bool]:
         """Say which branches have a tag among their choices: as it is or, failing that, repaired."""
         text = canonical_json(tag)
         fits = [text in own for own in choices]
@@ -345,6 +347,7 @@ class Repair:
         return value
 
     def _note(self, value: Any, path: Path, reason: str) -> Any:
+        """Record an error, and hand the value back unrepaired."""
         self.errors.append(ArgumentError(path, reason))
         return value
 
@@ -374,14 +377,11 @@ def _convert(value: Any, types: Sequence[str]) -> Any:
     """Return the one other thing that a value can mean, such as the JSON in a string or 12 for 12.0."""
     if isinstance(value, str):
         value = _unquote(value)
-    if (
-        isinstance(value, dict)
-        and len(value) == 1
-        and isinstance(value.get("item"), list)
-        and "object" not in types
-    ):
+    is_wrapped_list = isinstance(value, dict) and len(value) == 1 and isinstance(value.get("item"), list)
+    if is_wrapped_list and "object" not in types:
         return value["item"]  # a list as XML has it
-    if isinstance(value, Number) and "integer" in types and "number" not in types and fits_float(value.text):
+    wants_integer = "integer" in types and "number" not in types
+    if isinstance(value, Number) and wants_integer and fits_float(value.text):
         exact = Decimal(value.text) if value else Decimal(0)
         return int(exact) if exact == exact.to_integral_value() else value
     return value

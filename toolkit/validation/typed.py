@@ -21,14 +21,14 @@ from pydantic_core import (
 from toolkit.define.parameter import ToolParameter
 from toolkit.define.type_schema import ANY_TEXT, type_schema
 from toolkit.schema.defaults import can_show
-from toolkit.schema.types import SCALARS, Path, Schema, null_left_unsaid
+from toolkit.schema.types import SCALARS, Path, Schema, hide_null
 from toolkit.validation.messages import broken_rule
 from toolkit.validation.parse import finder, repeats_a_key
 from toolkit.validation.validator import ArgumentError, ArgumentValidator
 
 _CONVERTERS = frozenset({"function-before", "function-wrap"})
 # With one of these, pydantic sees Python values, and in strict mode refuses a string for a date.
-_LEAVES_JSON = _CONVERTERS | {"chain", "validated-default"}
+_GET_PYTHON_VALUES = _CONVERTERS | {"chain", "validated-default"}
 _BOUNDS = {  # pydantic's errors, and the JSON Schema keywords that they stand for
     "greater_than": "exclusiveMinimum",
     "greater_than_equal": "minimum",
@@ -82,7 +82,7 @@ class TypedValidator(ArgumentValidator):
             try:
                 return self._read(text, strict=True)
             except ValidationError:
-                if self._features.isdisjoint(_LEAVES_JSON):
+                if self._features.isdisjoint(_GET_PYTHON_VALUES):
                     raise
                 return self._read(text, strict=False)  # safe, since the repair pass has checked the types
         except ValidationError as error:
@@ -122,11 +122,10 @@ class TypedValidator(ArgumentValidator):
         if patterns:
             self._needs_recheck = finder("|".join(sorted(patterns)))
         shared = [*{core["ref"]: core for each in types for core in each.core_definitions}.values()]
-        self._key_validators = [
-            (names, SchemaValidator(core_schema.definitions_schema(core_schema.dict_schema(core), shared)))
-            for each in types
-            for names, core in each.key_types
-        ]
+        self._key_validators = []
+        for names, key_core in (pair for each in types for pair in each.key_types):
+            dict_core = core_schema.definitions_schema(core_schema.dict_schema(key_core), shared)
+            self._key_validators.append((names, SchemaValidator(dict_core)))
         cores = {parameter.name: _hidden_field(parameter) for parameter in self.hidden}
         cores = {parameter.name: _core_field(parameter) for parameter in self.parameters} | cores
         joined = core_schema.model_fields_schema(cores, extra_behavior="forbid")
@@ -141,7 +140,7 @@ def _property(parameter: ToolParameter, schema: Schema) -> Schema:
         return described
     default = parameter.default["default"]
     if default is None:
-        return null_left_unsaid(described)
+        return hide_null(described)
     if type(default) not in SCALARS:
         try:
             default = to_jsonable_python(default, round_trip=True)
@@ -158,9 +157,8 @@ def _core_field(parameter: ToolParameter) -> core_schema.ModelField:
         core = {"type": "default", "schema": core, **parameter.default}
         if "default_factory" in core:
             core.pop("default", None)  # it is there to be shown
-    return core_schema.model_field(
-        core, validation_alias=None if parameter.key == parameter.name else parameter.key
-    )
+    alias = None if parameter.key == parameter.name else parameter.key
+    return core_schema.model_field(core, validation_alias=alias)
 
 
 def _hidden_field(parameter: ToolParameter) -> core_schema.ModelField:
@@ -223,9 +221,9 @@ def _path(location: Path, value: Any) -> Path:
     """Keep the steps that lead through the arguments, and drop the labels of union branches."""
     path = []
     for step in location:
-        if step in (
-            value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-        ):
+        is_key = isinstance(value, dict) and step in value
+        is_index = isinstance(value, list) and step in range(len(value))
+        if is_key or is_index:
             path.append(step)
             value = value[step]
     return tuple(path)

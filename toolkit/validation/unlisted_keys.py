@@ -31,8 +31,9 @@ class UnlistedKeys:
         top = resolver.possible_for(resolver.root)
         self._names = names_in(top)
         self._allowed = frozenset(self._names) if lists_every_key(top) else None
-        self._has_inner_objects = any(path and _is_silent(part) for path, part in resolver.parts) or any(
-            part.get("$ref") == "#" for _, part in resolver.parts
+        self._has_inner_objects = any(
+            (path and _leaves_other_keys_open(part)) or part.get("$ref") == "#"
+            for path, part in resolver.parts
         )
 
     def find(self, arguments: dict[str, Any]) -> Iterator[ArgumentError]:
@@ -63,7 +64,7 @@ def _members(schema: Schema, value: Any) -> Iterator[tuple[Any, Any]]:
                 yield from ((key, member) for key in filter(finder(pattern), value))
 
 
-def _is_silent(schema: Schema) -> bool:
+def _leaves_other_keys_open(schema: Schema) -> bool:
     return bool(schema.get("properties")) and "additionalProperties" not in schema
 
 

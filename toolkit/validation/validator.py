@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from toolkit.names import parameter_aliases
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Path, Schema
-from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in
+from toolkit.schema.walk import FOR_ITSELF, lists_every_key, names_in, properties_in, required_by
 
 
 class ArgumentError(NamedTuple):
@@ -24,8 +24,8 @@ class ArgumentValidator(ABC):
     schema: Schema  # shares parts with other tools, so it is never changed
     null_clears = False  # as in a PATCH, where null and a missing key mean different things
     is_typed = True  # pydantic converts the values, so `format` is a rule and not only a hint
-    has_more_rules = True  # than the repair pass checks, such as a pattern or a user's own validator
-    tries_every_branch = False  # of a recursive union, so that the work multiplies with each level
+    has_more_rules = True  # some, such as a pattern or a user's validator, are not checked by `Repair`
+    tries_every_branch = False  # it has a recursive union with no tag, whose cost multiplies at each level
 
     @abstractmethod
     def validate_as_sent(self, text: str, keys_may_repeat: bool) -> dict[str, Any] | None:
@@ -46,7 +46,7 @@ class ArgumentValidator(ABC):
     def refuses_lone_key(self, key: str) -> bool:
         """Say whether a key is no parameter, and a call with only that key cannot be valid."""
         schemas = self.resolver.possible_for(self.schema)
-        needs_others = any(part.get("required") for part in self.resolver.all_of(self.schema))
+        needs_others = bool(required_by(self.resolver.all_of(self.schema)))
         return key not in names_in(schemas) and (needs_others or lists_every_key(schemas))
 
     @cached_property
@@ -64,12 +64,11 @@ class ArgumentValidator(ABC):
         if self.schema.keys().isdisjoint(("$ref", *FOR_ITSELF)):
             return {}
         resolver = self.resolver
-        common = {name for part in resolver.all_of(self.schema) for name in part.get("properties", ())}
+        common = dict(properties_in(resolver.all_of(self.schema)))
         keys: dict[str, bool] = {}
-        for part in resolver.possible_for(self.schema):
-            for name, member in part.get("properties", {}).items():
-                if name not in common:
-                    keys[name] = keys.get(name, False) or "null" in resolver.types(member)
+        for name, member in properties_in(resolver.possible_for(self.schema)):
+            if name not in common:
+                keys[name] = keys.get(name, False) or "null" in resolver.types(member)
         return keys
 
     def skipped_variants(self, arguments: dict[str, Any]) -> list[str]:

@@ -107,4 +107,4 @@ def _levels(node: Json) -> int:
     return ("properties" in node) + max(map(_levels, inner), default=0)
 
 
-DIALECTS: dict[str, StrictDialect] = {"openai": OpenAI(), "anthropic": Anthropic()}
+STRICT_DIALECTS: dict[str, StrictDialect] = {"openai": OpenAI(), "anthropic": Anthropic()}
