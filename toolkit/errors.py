@@ -92,6 +92,15 @@ class InvalidApproval(ValueError):
 class ToolError(Exception):
     """Raise this in a tool to send its message to the model."""
 
+    _model_can_fix = True
+
+
+def service_error(message: str) -> ToolError:
+    """Make the error for a server that is down or turns a call away, which no other arguments would fix."""
+    error = ToolError(message)
+    error._model_can_fix = False
+    return error
+
 
 class InvalidArguments(ValueError):
     """The arguments do not fit the tool's schema, so the tool did not run."""

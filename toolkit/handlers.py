@@ -20,7 +20,8 @@ _advice = ContextVar("toolkit_advice", default=_MAY_HAVE_RUN)
 def default(error: BaseException) -> str:
     """Show a `ToolError`'s message, and only the type of any other exception, whose text may hold secrets."""
     if isinstance(error, ToolError):
-        return f"Error: {str(error) or type(error).__name__}\nPlease fix your mistakes."
+        text = f"Error: {str(error) or type(error).__name__}"
+        return f"{text}\nPlease fix your mistakes." if error._model_can_fix else text
     advice = _advice.get()
     if isinstance(error, OutcomeUnknown):  # its own text says that the call may have taken effect
         return f"Error: {error}\n{advice}" if advice == _SAFE_TO_REPEAT else f"Error: {error}"

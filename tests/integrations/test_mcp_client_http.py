@@ -119,7 +119,9 @@ def test_a_reply_that_is_no_result_says_whether_the_tool_may_have_run(server, re
     server.on_call = [None, reply].pop
     with connect(server.url) as registry:
         executor = ToolExecutor(registry, timeout=20)
-        assert type(executor.execute("act").error) is kind
+        result = executor.execute("act")
+        assert type(result.error) is kind
+        assert "your mistakes" not in result.content
         assert server.calls == 1
         assert executor.execute("act").ok
 
@@ -172,3 +174,23 @@ def test_a_wrong_path_names_its_status():
         connect(f"http://127.0.0.1:{port}/nothing"),
     ):
         pass
+
+
+def test_the_model_is_not_told_to_fix_a_server_that_has_gone(server):
+    with connect(server.url) as registry:
+        server.shutdown()
+        server.server_close()
+        unreachable = ToolExecutor(registry).execute("act")
+    closed = ToolExecutor(registry).execute("act")
+    assert unreachable.content == "Error: The server cannot be reached, so the call did not run."
+    assert closed.content == "Error: The connection to the server has been closed, so the call did not run."
+
+
+def test_a_remote_failure_that_may_have_taken_effect_invites_no_second_call():
+    def pay() -> str:
+        """Pays."""
+        raise OSError
+
+    executor = ToolExecutor(ToolRegistry([pay]))
+    with connect(create_server(executor)) as registry:
+        assert ToolExecutor(registry).execute("pay").content == executor.execute("pay").content

@@ -69,8 +69,8 @@ def test_a_dismissed_question_tells_the_model_what_has_run(mode):
     told = text(shop.run(mode=mode))
     assert (shop.booked, shop.paid) == (1, [1])
     assert "gave no answer" in told
-    ran = told.partition("the approval was asked for:\n")[2].splitlines()
-    assert [line.partition(":")[0] for line in ran] == ["- book", "- pay"]
+    ran = told.partition("Do not repeat them:\n")[2].splitlines()
+    assert [line.partition(", which")[0] for line in ran] == ["book({})", 'pay({"amount":1})']
 
 
 @eras
@@ -79,7 +79,13 @@ def test_a_client_that_cannot_ask_is_told_what_has_run(mode):
     result = shop.run(mode=mode, elicitation_callback=None)
     assert (shop.booked, shop.paid, result.is_error) == (1, [], True)
     assert "could not ask its user" in text(result)
-    assert text(result).endswith("- book: seat 12A")
+    assert text(result).endswith("book({}), which gave: seat 12A")
+    assert text(result).count("seat 12A") == 1
+
+
+def test_a_script_that_survives_an_unanswered_question_still_tells_what_has_run():
+    code = "await book()\ntry:\n    await pay(amount=1)\nexcept RuntimeError:\n    pass\n'done'"
+    assert text(Shop().run(code, elicitation_callback=None)).endswith("- book: seat 12A")
 
 
 @pytest.mark.parametrize("fault", ["no answer", "another server"])
@@ -100,7 +106,7 @@ def test_a_retry_that_cannot_go_on_does_not_start_the_script_again(fault):
         other = ToolExecutor(shop.executor.registry)
         result = send(other, request_state=state, input_responses={"approval": YES})
     assert (shop.booked, shop.paid, result.is_error) == (1, [], True)
-    assert text(result).endswith("- book")
+    assert text(result).endswith("gave: seat 12A" if fault == "no answer" else "- book")
 
 
 @eras

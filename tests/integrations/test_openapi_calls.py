@@ -240,6 +240,7 @@ def test_a_failure_says_whether_a_change_may_have_happened(library, failure, unk
     result = Api(answer=answer, method="post", library=library).call()
     assert isinstance(result.error, OutcomeUnknown) == ("may have taken effect" in result.content) == unknown
     assert str(failure) in result.content
+    assert "your mistakes" not in result.content
     assert "api.test" not in result.content
 
 

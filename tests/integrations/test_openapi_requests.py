@@ -11,6 +11,7 @@ import pytest
 from tests.integrations.openapi_kit import FORM, TEXT, OneOperation, body, obj
 from toolkit import File, Image, ToolExecutor, ToolTimeout
 from toolkit.integrations.openapi import load
+from toolkit.integrations.scripts import scriptable
 
 pytestmark = pytest.mark.filterwarnings("error::toolkit.integrations.openapi.SkippedOperation")
 
@@ -174,6 +175,8 @@ def reply(content, media_type="application/json", status=200, **headers):
         ({"headers": {"X-Api-Key": "a+plum/1"}}, "a%2bplum%252F1"),
         ({"headers": {"X-Api-Key": "a+plum/1"}}, "a&#43;plum&#x2F;1"),
         ({"auth": ("ann", "plumtree")}, "plumtree"),
+        ({"auth": ("ann", "p1m")}, "p1m"),
+        ({"headers": {"X-Api-Key": "k-12"}}, "k-12"),
         ({"auth": ("sk_plum_1", "")}, "sk_plum_1"),
         ({"cookies": {"JSESSIONID": "plum%3A1"}}, "plum:1"),
     ],
@@ -191,6 +194,9 @@ def test_a_credential_is_found_however_it_is_written(client, echo, status):
         ({"params": {"sort_key": "createdAt"}}, "createdAt"),
         ({"params": {"apikey": "123456"}}, [91234567, "91234567", 0.123456]),
         ({"auth": ("AC1234567", "plumtree")}, "AC1234567"),
+        ({"auth": ("admin", "admin")}, {"role": "admin"}),
+        ({"auth": ("sk_plum_1", "X")}, "size X"),
+        ({"headers": {"X-Api-Key": "ab1"}}, "cab12"),
     ],
 )
 def test_ordinary_data_is_left_alone(client, data):
@@ -245,3 +251,57 @@ def test_a_timed_out_call_frees_its_connection(library, path):
 
 def test_a_blank_parameter_is_ignored():
     assert OneOperation(parameters=[{"name": "", "in": "header"}]).properties == {}
+
+
+def test_a_short_password_is_redacted_in_an_error():
+    api = OneOperation(client={"auth": ("ann", "plum")}, reply=reply("ann:plum, plumber", "text/plain", 401))
+    assert api.call().content == "Error: HTTP 401 Unauthorized: ann:[redacted], plumber"
+
+
+def test_a_short_credential_hides_no_file():
+    api = OneOperation(client={"auth": ("ann", "p1m")}, reply=reply(b"\0p1m\0", "application/pdf"))
+    assert api.call().value == File(b"\0p1m\0", "application/pdf")
+
+
+@pytest.mark.parametrize(("status", "can_fix"), [(400, True), (401, False), (429, False), (503, False)])
+def test_the_model_is_told_to_fix_only_what_it_can(status, can_fix):
+    content = OneOperation("get", reply=reply("", status=status)).call().content
+    assert content.endswith("Please fix your mistakes.") == can_fix
+
+
+@pytest.mark.parametrize("place", ["header", "query", "formData"])
+@pytest.mark.parametrize(
+    ("client", "description", "is_offered"),
+    [
+        ({"headers": {"Authorization": "Bearer plum-1"}}, "Authentication token. Requires a scope.", False),
+        ({"params": {"token": "plum-1"}}, "Authentication token.", False),
+        ({"headers": {"Authorization": "Bearer plum-1"}}, "The token of the next page.", True),
+        ({}, "Authentication token.", True),
+    ],
+)
+def test_a_parameter_for_the_login_is_left_to_a_client_that_has_one(place, client, description, is_offered):
+    token = {"name": "token", "in": place, "type": "string", "required": True, "description": description}
+    api = OneOperation(parameters=[token], root={"swagger": "2.0"}, client=client)
+    assert ("token" in api.properties) == is_offered
+    assert api.call().ok != is_offered
+
+
+def test_swagger_joins_a_list_within_a_list_by_its_own_format():
+    row = {"type": "array", "items": {"type": "integer"}}
+    rows = {"name": "v", "in": "query", "type": "array", "items": row, "collectionFormat": "pipes"}
+    api = OneOperation(parameters=[rows], root={"swagger": "2.0"})
+    assert api.send(v=[[1, 2], [3]]).url.params["v"] == "1,2|3"
+
+
+@pytest.mark.parametrize(
+    ("documented", "sent", "seen"),
+    [
+        ("application/json", "application/json", "{'a': 1}"),
+        ("application/json", "text/plain", "{'a': 1}"),
+        ("text/plain", "text/plain", repr('{"a":1}')),
+    ],
+)
+def test_a_script_gets_json_parsed(documented, sent, seen):
+    api = OneOperation(responses={"200": {"content": {documented: {}}}}, reply=reply('{"a":1}', sent))
+    result = ToolExecutor(scriptable(api.tools)).execute("run_script", {"code": "repr(await op())"})
+    assert result.content == seen

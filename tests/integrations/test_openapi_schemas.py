@@ -179,3 +179,17 @@ def test_returns_leaves_far_definitions_open():
     assert len(json.dumps(returns)) < 120_000
     is_valid = jsonschema_rs.validator_for(returns).is_valid
     assert (is_valid({"a": {"a": {}}}), is_valid({"a": {"a": 1}})) == (True, False)
+
+
+@pytest.mark.parametrize("is_union", [True, False])
+def test_the_default_mapping_takes_only_the_tags_of_no_other_variant(is_union):
+    other = obj(kind=TEXT)
+    if is_union:
+        union = {"oneOf": [ref("Dog"), ref("Cat"), ref("Other")]}
+        pet = union | {"discriminator": TAG | {"defaultMapping": "Other"}}
+        api = taking(obj(v=pet), Dog=DOG, Cat=CAT, Other=other)
+    else:
+        pet = other | {"discriminator": TAG | {"defaultMapping": "Pet"}}
+        api = taking(obj(v=ref("Pet")), Pet=pet, **SUBTYPES)
+    values = [{}, {"kind": "fish"}, {"kind": "Cat", "lives": 9}, {"kind": "Cat"}, {"kind": "canis"}]
+    assert [api.call(v=value).ok for value in values] == [True, True, True, False, False]

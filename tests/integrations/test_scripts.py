@@ -134,7 +134,7 @@ def test_a_failure_names_the_line_and_what_has_changed_but_no_secret(shop):
         "RuntimeError: Error: OSError",
         "It is safe to try again.",
         "These calls have already run. Do not repeat them:",
-        'pay({"amount":5})',
+        'pay({"amount":5}), which gave: 5',
     ]
 
 

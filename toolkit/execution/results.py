@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
 
 MAX_READ_CHARS = 10_000_000  # of a generator whose whole result is used
+ALREADY_RAN = "These calls have already run. Do not repeat them:"  # heads a failed script's list
 
 
 def succeeded(call: CallState, output: Output) -> ToolResult:

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from toolkit.errors import ApprovalRequired, InvalidApproval
 from toolkit.execution.approvals import Approvals
+from toolkit.execution.results import ALREADY_RAN
 from toolkit.execution.truncate import clip
 from toolkit.messages import Answer, Deny, ToolCall, ToolResult
 
@@ -57,7 +58,8 @@ async def execute_with_approvals(
         except InvalidApproval as error:
             return _with_note(_refusal(params.name, error), _already_ran(exchange.state.ran))
         else:
-            return _with_note(result, exchange.note)
+            is_listed = not result.ok and ALREADY_RAN in result.content  # a failed script lists them itself
+            return result if is_listed else _with_note(result, exchange.note)
 
 
 class _Exchange:

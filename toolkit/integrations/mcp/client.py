@@ -15,7 +15,7 @@ from mcp.server import MCPServer, Server
 from pydantic_core import to_jsonable_python
 
 from toolkit.context import ToolContext
-from toolkit.errors import ToolError
+from toolkit.errors import service_error
 from toolkit.execution.backends import Awaiting
 from toolkit.execution.concurrency import Work, in_thread
 from toolkit.integrations.mcp.content import read_result, text_schema
@@ -131,7 +131,7 @@ class Connection:
             ctx.progress(message or "", progress, total)
 
         if self._is_forked:
-            raise ToolError(
+            raise service_error(
                 "The call did not run: the connection to the server belongs to the process that this one "
                 "was forked from. The program must call connect() after the fork."
             )
@@ -154,7 +154,9 @@ def _as_json(arguments: dict[str, Any]) -> Any:
     try:
         return to_jsonable_python(arguments)
     except ValueError as error:
-        raise ToolError("The call did not run: a value that the program adds has no form in JSON.") from error
+        raise service_error(
+            "The call did not run: a value that the program adds has no form in JSON."
+        ) from error
 
 
 class _RegistryMirror:

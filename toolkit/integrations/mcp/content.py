@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from mcp import types
 
-from toolkit.errors import ToolError
+from toolkit.errors import ToolError, service_error
 from toolkit.execution.serialize import JsonText
 from toolkit.integrations.mcp.repeats import Block, is_for_model, merge, parsed
 from toolkit.messages import File, Image
@@ -36,7 +36,8 @@ def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part
     if result.is_error:
         # The executor adds these words, and the server's executor may have done so too.
         text = text.removeprefix("Error: ").removesuffix("\nPlease fix your mistakes.")
-        raise ToolError(text or "The tool failed, and its server gave no reason.")
+        kind = service_error if "may have taken effect" in text else ToolError  # do not invite a second run
+        raise kind(text or "The tool failed, and its server gave no reason.")
     is_json = result.structured_content is not None and text != data and parsed(text) == data
     return JsonText(text) if is_json else text
 

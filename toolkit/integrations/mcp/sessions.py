@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from contextvars import copy_context
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any
 
 import anyio
@@ -15,7 +16,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolkit.errors import OutcomeUnknown, ToolDefinitionError, ToolError
+from toolkit.errors import OutcomeUnknown, ToolDefinitionError, ToolError, service_error
 from toolkit.execution.backends import Awaiting
 from toolkit.execution.concurrency import Work
 from toolkit.integrations.mcp.listing import Listing, ListSubscription
@@ -38,6 +39,8 @@ _UNREADABLE_REPLIES = ("server answered a request with 202", "Unexpected content
 
 class _SessionLost(ToolError):
     """The server turned a call away because it does not know the session."""
+
+    _model_can_fix = False
 
     def __init__(self) -> None:
         super().__init__("The server has ended the session, so the call did not run.")
@@ -77,7 +80,7 @@ class Sessions:
     async def _session(self) -> "_Session":
         if self._current.is_over and not self._is_closed:
             if not can_reopen(self._client):
-                raise ToolError("The connection to the server has been lost, so the call did not run.")
+                raise service_error("The connection to the server has been lost, so the call did not run.")
             logging.getLogger("toolkit").warning(
                 "The session with an MCP server was lost. Opening a new one."
             )
@@ -196,11 +199,12 @@ def _call_failure(tool: str, error: BaseException, trace: HttpTrace) -> ToolErro
     why = _with_status(error.message if isinstance(error, MCPError) else type(error).__name__, trace)
     if isinstance(error, MCPError):
         if error.code == types.URL_ELICITATION_REQUIRED:
-            return ToolError(_pages_to_visit(error))
+            return service_error(_pages_to_visit(error))
         if error.code in _REFUSAL_CODES and not error.message.startswith(_UNREADABLE_REPLIES):
             return ToolError(why)
     if trace.statuses and _REFUSAL_STATUSES.issuperset(trace.statuses):
-        return ToolError(f"The server refused the call, so it did not run: {why}")
+        kind = ToolError if trace.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE else service_error
+        return kind(f"The server refused the call, so it did not run: {why}")
     # After a reply has begun, the same errors come from the attempt to resume it.
     if not trace.statuses and isinstance(error.__cause__, _NEVER_SENT):
         return _unreachable()
@@ -212,11 +216,11 @@ def no_result(tool: str, why: str) -> OutcomeUnknown:
 
 
 def _unreachable() -> ToolError:
-    return ToolError("The server cannot be reached, so the call did not run.")
+    return service_error("The server cannot be reached, so the call did not run.")
 
 
 def closed() -> ToolError:
-    return ToolError("The connection to the server has been closed, so the call did not run.")
+    return service_error("The connection to the server has been closed, so the call did not run.")
 
 
 def _connection_failure(error: BaseException, trace: HttpTrace, timeout: float | None) -> Exception:

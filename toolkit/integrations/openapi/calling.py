@@ -9,7 +9,7 @@ from typing import Any
 
 from toolkit.context import ToolContext
 from toolkit.define.invoke import Invoker
-from toolkit.errors import OutcomeUnknown, ToolError
+from toolkit.errors import OutcomeUnknown, ToolError, service_error
 from toolkit.execution.truncate import clip
 from toolkit.integrations.openapi.credentials import Credentials
 from toolkit.integrations.openapi.requests import RequestTemplate
@@ -18,6 +18,7 @@ from toolkit.integrations.openapi.results import read_error, read_result
 MAX_RESPONSE_BYTES = 10_000_000
 _MAX_REDIRECTS = 5
 _ERROR_CHARS = 2_000
+_NOT_THE_MODELS_FAULT = (401, 407, 408, 429)  # a login, a slow connection or a rate limit
 _GRACE_SECONDS = 0.2  # so that the executor reports its timeout before httpx does
 
 
@@ -88,7 +89,7 @@ class Caller(Invoker):
             kind = type(error).__name__
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
             if unsent and not exchange.responses:
-                raise ToolError(f"The server could not be reached ({kind}). Nothing was sent.") from error
+                raise service_error(f"The server could not be reached ({kind}). Nothing was sent.") from error
             raise self._unknown(f"No whole response came ({kind}).") from error
 
     def _request(self, arguments: dict[str, Any], timeout: float | None) -> Any:
@@ -105,12 +106,15 @@ class Caller(Invoker):
         response, body = exchange.responses[-1], bytes(exchange.body)
         code = response.status_code
         status = f"HTTP {code} {self._httpx.codes.get_reason_phrase(code)}".strip()
-        redactor = self._credentials.redactor(exchange.responses[0].request, self._template.offered)
+        sent = exchange.responses[0].request
+        redactor = self._credentials.redactor(sent, self._template.offered, is_error=not response.is_success)
         if response.is_redirect:
             raise self._unknown(f"{status}. The redirect was not followed.")
         if not response.is_success:
             told = self._without_server(read_error(response, body, redactor))
             message = f"{status}: {clip(told, _ERROR_CHARS)}" if told else f"{status}."
+            if code in _NOT_THE_MODELS_FAULT:
+                raise service_error(message)
             raise ToolError(message) if response.is_client_error else self._unknown(message)
         if len(body) > MAX_RESPONSE_BYTES:
             raise self._unknown(f"{status}, but the response is larger than the limit of 10 MB.")
@@ -123,7 +127,7 @@ class Caller(Invoker):
 
     def _unknown(self, message: str) -> Exception:
         if self._is_read_only:
-            return ToolError(message)
+            return service_error(message)
         return OutcomeUnknown(f"{message}\nThe call may have taken effect.")
 
 

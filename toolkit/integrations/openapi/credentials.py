@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-from toolkit.integrations.openapi.document import Document
+from toolkit.integrations.openapi.document import Document, Fields
 
 REDACTED = "[redacted]"
 # OpenAPI says to ignore the first three. The others choose the host, the method or the framing.
@@ -23,7 +23,13 @@ _MAYBE_SECRET_NAME = re.compile(
     r"(?i:auth(?!or)|token(?!iz)|keys?(?-i:(?![a-z]))|signature|(?<![a-z])sess|session|sid$|jwt)"
 )
 _WORD = re.compile("(?=.{0,15}$)[A-Za-z]?[a-z_]*([A-Z][a-z]+)?")  # as in sort_key=created_at
-_SHORTEST_SECRET = 6  # anything shorter would also match ordinary data
+_WORD_OR_NUMBER = re.compile("[A-Za-z]+|[0-9.]+")
+_LONG_SECRET = 6  # characters. A shorter one may be a part of ordinary data by chance
+_SHORTEST_SECRET = 3  # a shorter one is a filler, as in the Basic login `key:X`
+_LOGIN_DESCRIPTION = re.compile(
+    r"(auth|authentication|authorization|oauth access) token(\.|$)", re.IGNORECASE
+)
+_NOTHING = r"\A(?!)"  # a pattern that never matches
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
 
 Place = tuple[str, str]  # a location, and a name in lower case
@@ -47,10 +53,20 @@ class Credentials:
             return name.lower() in _RESERVED_HEADERS or name in self._client.headers
         return name in self._client.params
 
+    def repeats_login(self, parameter: Fields) -> bool:
+        """Say whether a parameter is another way to send the login that the client has, as in Slack's API."""
+        name, client = parameter.get("name"), self._client
+        if name not in ("token", "access_token") or parameter.get("in") in ("path", "body"):
+            return False
+        has_login = (
+            client.auth or "authorization" in client.headers or name in (*client.headers, *client.params)
+        )
+        return bool(has_login and _LOGIN_DESCRIPTION.match(str(parameter.get("description"))))
+
     def has_cookie(self, name: str) -> bool:
         return "cookie" in self._client.headers or any(each.name == name for each in self._client.cookies.jar)
 
-    def redactor(self, request: Any, offered: Container[Place]) -> "Redactor":
+    def redactor(self, request: Any, offered: Container[Place], *, is_error: bool) -> "Redactor":
         """Make a redactor of what the client added to a request. `offered` is what the model may set."""
         sent = [("header", *each) for each in request.headers.multi_items()]
         sent += [("query", *each) for each in request.url.params.multi_items()]
@@ -60,13 +76,18 @@ class Credentials:
         secrets: set[str] = set()
         for location, name, value in sent:
             place = (location, name.lower())
-            if place in self._api_keys or (place not in offered and _looks_secret(name, value)):
-                secrets.update(_secrets_in(value))
-        return Redactor([secret for secret in secrets if len(secret) >= _SHORTEST_SECRET])
+            if place in self._api_keys or (place not in offered and _SECRET_NAME.search(name)):
+                secrets.update(each for each in _secrets_in(value) if _is_distinctive(each, is_error))
+            elif place not in offered and _MAYBE_SECRET_NAME.search(name) and not _WORD.fullmatch(value):
+                secrets.update(each for each in _secrets_in(value) if len(each) >= _LONG_SECRET)
+        return Redactor(secrets)
 
 
-def _looks_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or (_MAYBE_SECRET_NAME.search(name) and not _WORD.fullmatch(value)))
+def _is_distinctive(secret: str, is_error: bool) -> bool:
+    """Outside an error, a short word or number such as `admin` is far more likely to be data."""
+    if len(secret) >= _LONG_SECRET:
+        return True
+    return len(secret) >= _SHORTEST_SECRET and (is_error or not _WORD_OR_NUMBER.fullmatch(secret))
 
 
 def _secrets_in(value: str) -> Iterator[str]:
@@ -75,13 +96,21 @@ def _secrets_in(value: str) -> Iterator[str]:
     if scheme.lower() == "basic":
         with suppress(ValueError):
             user, _, password = b64decode(token).decode().partition(":")
-            yield password if len(password) >= _SHORTEST_SECRET else user  # some APIs take a key as the user
+            yield password
+            if len(password) < _LONG_SECRET <= len(user):  # some APIs take a key as the user
+                yield user
 
 
 class Redactor:
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, secrets: set[str]) -> None:
+        self._secrets = secrets
         longest_first = sorted(secrets, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_as_written, longest_first)) or r"\A(?!)")
+        self._pattern = re.compile("|".join(map(_as_written, longest_first)) or _NOTHING)
+
+    def finds_in_file(self, data: bytes) -> bool:
+        """Look only for the long secrets, since binary data holds any short one by chance."""
+        long = {secret for secret in self._secrets if len(secret) >= _LONG_SECRET}
+        return Redactor(long).finds(data.decode("latin-1"))
 
     def finds(self, text: str) -> bool:
         return bool(self._pattern.search(text))
@@ -104,7 +133,14 @@ class Redactor:
 def _as_written(secret: str) -> str:
     """Give a pattern for a secret as a URL, JSON or HTML may write it."""
     pattern = "".join(each if each.isascii() and each.isalnum() else _any_escape(each) for each in secret)
-    return rf"(?:(?<![0-9])|(?<=%[0-9A-F]{{2}})){pattern}(?![0-9])" if secret.isdigit() else pattern
+    if len(secret) < _LONG_SECRET:
+        return _standing_alone(pattern, neighbour="[0-9A-Za-z]")
+    return _standing_alone(pattern, neighbour="[0-9]") if secret.isdigit() else pattern
+
+
+def _standing_alone(pattern: str, neighbour: str) -> str:
+    """Match only where no `neighbour` touches the match. The end of an escape such as `%3D` is none."""
+    return rf"(?:(?<!{neighbour})|(?<=%[0-9A-F]{{2}})){pattern}(?!{neighbour})"
 
 
 def _any_escape(character: str) -> str:

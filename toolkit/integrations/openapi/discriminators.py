@@ -24,7 +24,7 @@ class Discriminator:
         self._document = document
         self.property = str(fields.get("propertyName"))
         self._default = self._named(fields.get("defaultMapping"))
-        self._mapped: dict[int, list[str]] = defaultdict(list)
+        self._mapped: dict[int, list[str]] = defaultdict(list)  # the tags, by each target's id()
         for tag, name in get(fields, "mapping", dict[Any, Any]()).items():
             self._mapped[id(self._named(name))].append(str(tag))
 
@@ -35,32 +35,38 @@ class Discriminator:
         by_name = self._document.find_target({"$ref": self._document.schema_ref(name)})
         return by_name or self._document.find_target({"$ref": name})
 
-    def tag_rules(self, reference: Any, *, taken: list[str] | None = None) -> Schema | None:
-        """Give the rules for a variant's tag, or None where the variant's own rules allow none of its tags.
+    def _target(self, reference: Any) -> Schema | None:
+        target = self._document.find_target(reference) if isinstance(reference, dict) else None
+        return target if isinstance(target, dict) else None
+
+    def tag_rules(self, reference: Any, variants: list[Any], *, is_parent: bool = False) -> Schema | None:
+        """Give the rules for a variant's tag, or None where its own rules allow none of its tags.
 
         Args:
             reference: The variant. Only a `$ref` has a tag.
-            taken: For a base type, the tags of its subtypes. It has those of its `enum` that are left.
+            variants: The branches of the union, or the subtypes.
+            is_parent: Whether it is the base of `variants`. It then has the tags that its `enum` has left.
         """
-        target = self._document.find_target(reference) if isinstance(reference, dict) else None
-        if not isinstance(target, dict):
+        target = self._target(reference)
+        if target is None:
             return {}
         if target is self._default:
-            others = [tag for key, tags in self._mapped.items() if key != id(target) for tag in tags]
+            others = self._tags_of_others(target, variants)
             return {"properties": {self.property: {"not": {"enum": others}}}} if others else {}
-        parts = self._document.all_of(target)
-        declared = [
-            it for part in parts for it in self._document.all_of(properties_of(part).get(self.property))
-        ]
+        all_of = self._document.all_of
+        parts = all_of(target)
+        declared = [it for part in parts for it in all_of(properties_of(part).get(self.property))]
         if not declared and any(part.get("additionalProperties") is False for part in parts):
             return {}
         if not types_of(declared) <= {"string", "null"}:  # a mapping's keys are text
             return {}
-        tags = self.tags(reference, target)
+        tags = self._tags(reference)
         allowed = next((it for it in map(choices_in, declared) if isinstance(it, list)), None)
         if allowed is not None:
-            left = [] if taken is None else [tag for tag in allowed if type(tag) is str and tag not in taken]
-            tags = left or [tag for tag in tags if tag in allowed]
+            tags = [tag for tag in tags if tag in allowed]
+            if is_parent:
+                taken = self._tags_of_others(target, variants)
+                tags = [tag for tag in allowed if type(tag) is str and tag not in taken] or tags
         if not tags:
             return None
         rules: Schema = {} if tags == allowed else {"properties": {self.property: {"enum": tags}}}
@@ -74,10 +80,19 @@ class Discriminator:
             return True
         return Discriminator(self._document, subtype).property == self.property
 
-    def tags(self, reference: Schema, target: Schema) -> list[str]:
+    def _tags(self, reference: Any) -> list[str]:
+        """A variant's tag is its name, unless the mapping gives it others."""
+        target = self._target(reference)
+        if target is None:
+            return []
+        if id(target) in self._mapped:
+            return self._mapped[id(target)]
         own = target.get("x-discriminator-value") or target.get("x-ms-discriminator-value")
         name = unquote(reference["$ref"].rpartition("/")[2]).replace("~1", "/").replace("~0", "~")
-        return self._mapped.get(id(target)) or [own if isinstance(own, str) else name]
+        return [own if isinstance(own, str) else name]
+
+    def _tags_of_others(self, target: Schema, variants: list[Any]) -> list[str]:
+        return [tag for each in variants if self._target(each) is not target for tag in self._tags(each)]
 
 
 class Families:
@@ -90,23 +105,30 @@ class Families:
     def variants(self, node: Schema) -> list[Variant]:
         discriminator = Discriminator(self._document, node)
         if keyword := union_keyword(node):
-            return [Variant(branch, discriminator.tag_rules(branch) or {}) for branch in node[keyword]]
+            branches = node[keyword]
+            return [Variant(each, discriminator.tag_rules(each, branches) or {}) for each in branches]
 
-        variants, taken = [], []
-        waiting, seen = self._subtypes[id(node)].copy(), {id(node)}
-        for subtype in waiting:
-            if id(subtype) in seen:
-                continue
-            seen.add(id(subtype))
-            reference = self._references[id(subtype)]
-            taken += discriminator.tags(reference, subtype)
-            is_base = discriminator.also_tags_subtypes_of(subtype)
-            variants.append(Variant(reference, discriminator.tag_rules(reference) or {}, is_base))
-            if is_base:
-                waiting += self._subtypes[id(subtype)]
-        if variants and (own := discriminator.tag_rules(self._references.get(id(node)), taken=taken)):
-            variants.append(Variant({}, own))
+        subtypes = self._descendants(node, discriminator)
+        references = [self._references[id(subtype)] for subtype in subtypes]
+        variants = []
+        for subtype, reference in zip(subtypes, references, strict=True):
+            rules = discriminator.tag_rules(reference, references) or {}
+            variants.append(Variant(reference, rules, discriminator.also_tags_subtypes_of(subtype)))
+        own_rules = discriminator.tag_rules(self._references.get(id(node)), references, is_parent=True)
+        if variants and own_rules:
+            variants.append(Variant({}, own_rules))
         return variants
+
+    def _descendants(self, base: Schema, discriminator: Discriminator) -> list[Schema]:
+        """List the subtypes, at any depth, that a base's discriminator tells apart."""
+        found = {id(base): base}
+        waiting = self._subtypes[id(base)].copy()
+        for subtype in waiting:
+            if id(subtype) not in found:
+                found[id(subtype)] = subtype
+                if discriminator.also_tags_subtypes_of(subtype):
+                    waiting += self._subtypes[id(subtype)]
+        return [*found.values()][1:]
 
     def is_variant(self, schema: Schema, base: Schema) -> bool:
         """Say whether a schema that extends `base` is one of its variants, or a part of one."""

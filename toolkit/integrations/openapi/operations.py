@@ -64,6 +64,7 @@ class ArgumentReader:
         _check_address(operation)
         nodes = get(operation.item, "parameters", list[Any]()) + get(fields, "parameters", [])
         declared = [self._document.resolve(node) for node in nodes]
+        declared = [each for each in declared if not self._credentials.repeats_login(each)]
         if self._document.is_swagger:
             declared, body = upgrade_request(self._document, fields, declared)
         else:

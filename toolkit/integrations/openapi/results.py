@@ -7,6 +7,7 @@ from decimal import Decimal
 from email.message import Message
 from typing import Any
 
+from toolkit.execution.serialize import JsonText
 from toolkit.integrations.openapi.credentials import Redactor
 from toolkit.integrations.openapi.media_types import BINARY, essence, is_json, is_media_type
 from toolkit.messages import File, Image
@@ -25,6 +26,8 @@ def read_result(response: Any, body: bytes, redactor: Redactor) -> Any:
         if is_json(media_type):
             value = _parse(text)
             return redactor.value(value) if "\\u" in text or redactor.finds(text) else value
+        if "json" in response.request.headers.get("accept", "") and isinstance(_parse(text), dict | list):
+            return JsonText(redactor.text(text))  # the JSON that was asked for, under a wrong label
     return redactor.text(text)
 
 
@@ -39,7 +42,7 @@ def read_error(response: Any, body: bytes, redactor: Redactor) -> str:
 
 
 def _attachment(response: Any, body: bytes, media_type: str, redactor: Redactor) -> Image | File | str:
-    if redactor.finds(body.decode("latin-1")):
+    if redactor.finds_in_file(body):
         return f"{len(body)} bytes of {media_type}, which are not shown because they hold a credential."
     if media_type in _IMAGES:
         return Image(body, media_type)

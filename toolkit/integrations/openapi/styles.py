@@ -19,6 +19,7 @@ STYLES = {
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "ssv": " ", "pipes": "|", "tsv": "\t"}
 # What `allowReserved` lets through: the reserved characters that cannot end a value in its location.
 _RESERVED = {"path": "/:@!$&'()*+,;=", "query": "/:@!$'()*,;?"}
+INNER_FORMATS = "innerCollectionFormats"  # a field that only the upgrade from Swagger adds
 _PERCENT_ENCODED = re.compile("(%[0-9A-Fa-f]{2})")
 _DECODINGS = 4  # each proxy on the way may decode a path once more
 
@@ -37,6 +38,7 @@ class Parameter(NamedTuple):
     as_json: bool
     allow_reserved: bool
     is_multi_segment: bool
+    inner_delimiters: tuple[str, ...]  # of the lists within its list, which only Swagger defines
 
     @staticmethod
     def read(key: str, name: str, location: str, fields: Fields, *, as_json: bool = False) -> "Parameter":
@@ -54,6 +56,7 @@ class Parameter(NamedTuple):
             as_json=as_json,
             allow_reserved=fields.get("allowReserved") is True,
             is_multi_segment=fields.get("x-multi-segment") is True,
+            inner_delimiters=tuple(_DELIMITERS.get(each, ",") for each in fields.get(INNER_FORMATS, ())),
         )
 
     def in_path(self, value: Any) -> str:
@@ -107,7 +110,7 @@ class Parameter(NamedTuple):
             pairs = [(name, item) for name, member in named for item in as_list(member)]
         else:
             return [(escape(self.name), self._joined(value, escape))]
-        return [(escape(name), escape(as_text(item))) for name, item in pairs if item is not None]
+        return [(escape(name), escape(self._as_text(item))) for name, item in pairs if item is not None]
 
     def _bracketed(self, name: str, value: Any) -> list[tuple[str, Any]]:
         if isinstance(value, list):
@@ -126,13 +129,20 @@ class Parameter(NamedTuple):
         # A comma can be told from an escaped one. Any other delimiter is escaped itself.
         delimiter = delimiter or ("," if self.delimiter == "," else escape(self.delimiter))
         members = value.items() if isinstance(value, dict) else [[item] for item in value]
-        texts = [[escape(as_text(each)) for each in member] for member in members if member[-1] is not None]
+        given = [member for member in members if member[-1] is not None]
+        texts = [[escape(self._as_text(each)) for each in member] for member in given]
         if any(delimiter in text for member in texts for text in member):
             raise ToolError(
                 f"The items of '{self.key}' are joined by {unquote(delimiter)!r}, so none can hold it."
             )
         link = "=" if self.explode else delimiter
         return delimiter.join(map(link.join, texts))
+
+    def _as_text(self, item: Any) -> str:
+        if not (self.inner_delimiters and isinstance(item, list)):
+            return as_text(item)
+        inner = self._replace(delimiter=self.inner_delimiters[0], inner_delimiters=self.inner_delimiters[1:])
+        return inner._joined(item, str)
 
 
 def segments(path: str) -> list[str]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from toolkit.integrations.openapi.document import Document, Fields, get
 from toolkit.integrations.openapi.media_types import FORM, JSON, MULTIPART, essence
+from toolkit.integrations.openapi.styles import INNER_FORMATS
+from toolkit.schema.loading import MAX_LEVELS
 from toolkit.schema.types import Schema
 
 
@@ -52,7 +54,17 @@ def _serialization(fields: Fields) -> Fields:
     if fields.get("type") != "array":
         return {}
     format = fields.get("collectionFormat", "csv")
-    return {"explode": format == "multi", "collectionFormat": format}
+    return {"explode": format == "multi", "collectionFormat": format, INNER_FORMATS: _inner_formats(fields)}
+
+
+def _inner_formats(fields: Fields) -> list[str]:
+    """Give the `collectionFormat` of each level of lists within a list."""
+    formats: list[str] = []
+    items = fields.get("items")
+    while isinstance(items, dict) and items.get("type") == "array" and len(formats) < MAX_LEVELS:
+        formats.append(get(items, "collectionFormat", "csv"))
+        items = items.get("items")
+    return formats
 
 
 def _form_body(fields: list[Fields], consumes: list[str]) -> Fields:

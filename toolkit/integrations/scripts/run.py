@@ -12,7 +12,7 @@ from toolkit.execution.concurrency import Work
 from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.journal import Pause, Paused
 from toolkit.execution.pipeline import ScriptInvoker, run_all
-from toolkit.execution.results import MAX_READ_CHARS
+from toolkit.execution.results import ALREADY_RAN, MAX_READ_CHARS
 from toolkit.execution.serialize import Serializer, is_text
 from toolkit.execution.truncate import clip, encodable
 from toolkit.integrations.scripts.sandbox import Request, Sandbox, Usage
@@ -21,7 +21,7 @@ from toolkit.integrations.scripts.workers import ScriptError, borrow_worker
 from toolkit.messages import ToolCall, ToolResult
 from toolkit.registry import ToolRegistry
 
-_SHOWN_ARGUMENT_CHARS = 150
+_SHOWN_CHARS = 150
 _CONTAINERS = (list, tuple, set, frozenset, deque)
 _TEXTS = (str, bytes)
 
@@ -128,16 +128,16 @@ class _Script:
                 replace(result, content=clip(result.content, limit), value=None) if is_long else result
             )
         if call.runs and call.tool and not call.tool.read_only:
-            shown = f"{call.tool_name}({clip(call.text, _SHOWN_ARGUMENT_CHARS)})".replace("\n", " ")
-            self._state.changes.append(
-                shown if result.ok else f"{shown}, which failed and may have taken effect"
-            )
+            shown = f"{call.tool_name}({clip(call.text, _SHOWN_CHARS)})".replace("\n", " ")
+            gave = clip(result.content, _SHOWN_CHARS).replace("\n", " ")
+            outcome = f"gave: {gave}" if result.ok else "failed and may have taken effect"
+            self._state.changes.append(f"{shown}, which {outcome}")
         return (result.content, is_text(result.value)) if result.ok else RuntimeError(result.content)
 
     def _list_changes(self) -> str:
         if not self._state.changes:
             return ""
-        return "\nThese calls have already run. Do not repeat them:\n" + "\n".join(self._state.changes)
+        return f"\n{ALREADY_RAN}\n" + "\n".join(self._state.changes)
 
     def _result(self, last: str, value: Any = None, error: ScriptError | None = None) -> ToolResult:
         """The calls' attachments come along, since a script can do nothing with them."""
