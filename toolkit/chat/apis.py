@@ -112,9 +112,8 @@ class ChatCompletions(Exchange):
         text = _text_of(message.get("content")) or message.get("refusal") or ""
         for call in message.get("tool_calls") or ():
             _wrap_invalid_json(call.get("function", {}))
-        if not message.get(
-            "tool_calls"
-        ):  # the API rejects an empty list, and a turn with no calls or content
+        # The API rejects an empty list of calls, and a turn with neither calls nor content.
+        if not message.get("tool_calls"):
             message.pop("tool_calls", None)
             message["content"] = message.get("content") or text
         reason = reply["choices"][0].get("finish_reason")
@@ -198,7 +197,9 @@ class Messages(Exchange):
         self._streamed: dict[int, list[str]] = defaultdict(list)  # the pieces of each block's arguments
 
     def send(self, client: Any, system: str | None, messages: list[Json], stream: bool, request: Json) -> Any:
-        defaults: Json = {"max_tokens": 8192, "system": system} if system else {"max_tokens": 8192}
+        defaults: Json = {"max_tokens": 8192}
+        if system:
+            defaults["system"] = system
         method = client.messages.stream if stream else client.messages.create
         if container := _container(messages, request):
             request = {**request, "container": container}
@@ -229,9 +230,8 @@ class Messages(Exchange):
         while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
             blocks.pop()
         message: Json = {"role": "assistant", "content": blocks}
-        if container := get(
-            self.reply, "container"
-        ):  # in the history, so that it stays with its conversation
+        # The container is kept in the history, so that it stays with its conversation.
+        if container := get(self.reply, "container"):
             message["container"] = _plain(container)
         reason = self.reply.stop_reason
         goes_on = reason in ("pause_turn", "compaction")

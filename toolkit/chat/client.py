@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from toolkit.chat.apis import APIS, Exchange, Usage
-from toolkit.chat.pauses import Pause, disarmed, failure, find_pause, stand_ins
+from toolkit.chat.pauses import Pause, escape_placeholder, failure, find_pause, placeholders
 from toolkit.context import ToolContext
 from toolkit.errors import ApprovalRequired, InvalidApproval, InvalidArguments, UnknownToolError, needs_extra
 from toolkit.execution.approvals import Approvals
@@ -54,9 +54,8 @@ class ChatClient:
             raise ValueError(f"max_rounds must be 0 or more, not {max_rounds}.")
         if client is not None and base_url is not None:
             raise ValueError("Pass client or base_url, not both: a client has its own base URL.")
-        if client is not None and type(client).__module__.partition(".")[0] in _PACKAGES - {
-            APIS[provider].package
-        }:
+        client_package = type(client).__module__.partition(".")[0]
+        if client_package in _PACKAGES and client_package != APIS[provider].package:
             raise TypeError(f"A client of type {type(client).__name__} does not fit provider={provider!r}.")
         if not isinstance(executor, ToolExecutor | None):
             raise TypeError("'executor' takes a ToolExecutor. Wrap a registry: ToolExecutor(registry).")
@@ -87,7 +86,7 @@ class ChatClient:
 
     def chat(self, text: str, *, context: object = None, **request: Any) -> str:
         """Say `text`, and return the model's answer. `context` is for the tools, `request` for the SDK."""
-        return _run_through(self._start(text, context, request, is_async=False))
+        return _run_sync(self._start(text, context, request, is_async=False))
 
     async def achat(self, text: str, *, context: object = None, **request: Any) -> str:
         """The async twin of `chat`."""
@@ -98,7 +97,7 @@ class ChatClient:
 
         `context` and `request` default to the last ones, but not for a pause in another client's `messages`.
         """
-        return _run_through(self._resume(approvals, context, request, is_async=False))
+        return _run_sync(self._resume(approvals, context, request, is_async=False))
 
     async def aresume(self, approvals: Approvals = None, *, context: object = ..., **request: Any) -> str:
         """The async twin of `resume`."""
@@ -109,12 +108,13 @@ class ChatClient:
         async with AsyncExitStack() as stack:
             client = await self._connect(stack, is_async)
             self._context, self._request, self._rounds, self._paused = context, request, 0, None
-            return await self._converse(client, [{"role": "user", "content": text}], is_async)
+            return await self._loop(client, [{"role": "user", "content": text}], is_async)
 
     async def _resume(self, approvals: Approvals, context: object, request: Json, is_async: bool) -> str:
         _check_request(request)
         pause = find_pause(self._api, self.messages)
-        if not pause and (approvals or not self.messages or self.messages[-1].get("role") == "assistant"):
+        awaits_model = self.messages and self.messages[-1].get("role") != "assistant"
+        if not pause and (approvals or not awaits_model):
             raise ValueError("There is nothing to resume: no call is waiting for this client.")
         if pause and pause.has_run and not approvals:  # only a token leads to the script's saved state
             raise ValueError("A paused script needs the answers to go on, or its calls would run again.")
@@ -133,9 +133,9 @@ class ChatClient:
             if pause and (final := await self._run(pause.calls, is_async, pause, approvals)):
                 self.cut_off = False
                 return final.content
-            return await self._converse(client, [], is_async)
+            return await self._loop(client, [], is_async)
 
-    async def _converse(self, client: Any, unsent: list[Json], is_async: bool) -> str:
+    async def _loop(self, client: Any, unsent: list[Json], is_async: bool) -> str:
         """The loop. `unsent` joins the history with the first reply, so a failed request leaves no trace."""
         while True:
             last = self._rounds >= self.max_rounds
@@ -168,7 +168,7 @@ class ChatClient:
             options["tool_choice"] = options["extra_body"].pop("tool_choice")
         if last and options.get("tools"):  # the tools stay, since the history speaks of them
             options["tool_choice"] = self._api.no_tools
-        elif self._rounds and (choice := _unforced(options.pop("tool_choice", None))):
+        elif self._rounds and (choice := _without_forcing(options.pop("tool_choice", None))):
             options["tool_choice"] = choice  # a call forced in every round would never let the model answer
         return options
 
@@ -185,17 +185,15 @@ class ChatClient:
         self, exchange: Exchange, client: Any, messages: list[Json], options: Json, is_async: bool
     ) -> None:
         on_text = self.on_text
-        answer = exchange.send(client, self.system, messages, on_text is not None, options)
-        if inspect.isawaitable(answer):
-            answer = await answer
+        answer = await _awaited(exchange.send(client, self.system, messages, on_text is not None, options))
         if on_text is None:
             exchange.reply = answer
             return
         async with AsyncExitStack() as stack:
             events = await _enter(stack, answer, is_async)
-            while (event := await anext(events, None) if is_async else next(events, None)) is not None:
-                if (text := exchange.receive(event)) and inspect.isawaitable(shown := on_text(text)):
-                    await shown
+            while (event := await _next(events, is_async)) is not None:
+                if text := exchange.receive(event):
+                    await _awaited(on_text(text))
         if exchange.reply is None:
             raise ConnectionError("The stream ended before the model's reply did.")
 
@@ -206,23 +204,29 @@ class ChatClient:
 
         Return the result that ends the turn, if there is one.
         """
-        watch = _Watch(self.executor)
+        tracker = _BatchTracker(self.executor)
         try:
             if is_async:
-                results = await watch.executor.aexecute_all(calls, context=self._context, approvals=approvals)
+                results = await tracker.executor.aexecute_all(
+                    calls, context=self._context, approvals=approvals
+                )
             else:
-                results = watch.executor.execute_all(calls, context=self._context, approvals=approvals)
+                results = tracker.executor.execute_all(calls, context=self._context, approvals=approvals)
         except BaseException as error:
-            if isinstance(error, ApprovalRequired) and not watch.came_from_a_tool(error):
+            if isinstance(error, ApprovalRequired) and not tracker.came_from_a_tool(error):
                 self._record_pause(calls, error.ran, pause)
-            elif not (pause and watch.changed_nothing(error)):
-                self._record(watch.results_so_far(calls, pause), pause)
+            elif not (pause and tracker.changed_nothing(error)):
+                self._record(tracker.results_so_far(calls, pause), pause)
             raise
-        self._record([disarmed(result) for result in results], pause)
-        for call, result in zip(calls, results, strict=True) if self.stop_at else ():
-            if result.ok and (tool := self._tool_of(call)) and tool.name in self.stop_at:
+        self._record([escape_placeholder(result) for result in results], pause)
+        for call, result in zip(calls, results, strict=True):
+            if result.ok and self._ends_turn(call):
                 return result
         return None
+
+    def _ends_turn(self, call: ToolCall) -> bool:
+        tool = self._tool_of(call) if self.stop_at else None
+        return tool is not None and tool.name in self.stop_at
 
     def _tool_of(self, call: ToolCall) -> Tool | None:
         """Find the tool that a call means, since a model may misspell it or go through `call_tool`."""
@@ -233,7 +237,9 @@ class ChatClient:
     def _record_pause(self, calls: list[ToolCall], ran: list[ToolResult], replacing: Pause | None) -> None:
         scripts = [call for call in calls if (tool := self._tool_of(call)) and tool.invoker.is_script]
         has_context = self._context is not None
-        self._record(stand_ins(calls, ran, scripts, has_context, self.executor.max_result_chars), replacing)
+        self._record(
+            placeholders(calls, ran, scripts, has_context, self.executor.max_result_chars), replacing
+        )
         self._paused = list(self.messages)
 
     def _record(self, results: list[ToolResult], replacing: Pause | None = None) -> None:
@@ -242,7 +248,7 @@ class ChatClient:
         self.messages += format_results(results, self.provider, history=self.messages)
 
 
-class _Watch:
+class _BatchTracker:
     """Follows one batch, to tell what has become of its calls if it ends with an exception."""
 
     def __init__(self, executor: ToolExecutor) -> None:
@@ -256,7 +262,7 @@ class _Watch:
         self.started[ctx.call_id] = None
         result = yield
         content = truncate(result.content, self.executor.max_result_chars)
-        self.started[ctx.call_id] = disarmed(replace(result, content=content))
+        self.started[ctx.call_id] = escape_placeholder(replace(result, content=content))
         return result
 
     def _note(self, error: BaseException) -> str:
@@ -264,7 +270,7 @@ class _Watch:
         return self._on_error(error)
 
     def came_from_a_tool(self, error: BaseException) -> bool:
-        """A tool that runs another executor can raise what a pause does, and must not run again."""
+        """A tool with an executor of its own may raise `ApprovalRequired`, which is no pause of ours."""
         return any(error is each for each in self._errors)
 
     def changed_nothing(self, error: BaseException) -> bool:
@@ -288,7 +294,7 @@ def _check_request(request: Json) -> None:
         raise TypeError(f"ChatClient sets {ours[0]!r} itself. Use its `messages` and `on_text`.")
 
 
-def _unforced(choice: Any) -> Any:
+def _without_forcing(choice: Any) -> Any:
     """Give a `tool_choice` that lets the model answer and keeps its other limits, or None for the default."""
     match choice:
         case "auto" | "none" | {"type": "auto" | "none"}:
@@ -306,7 +312,15 @@ async def _enter(stack: AsyncExitStack, manager: Any, is_async: bool) -> Any:
     return await stack.enter_async_context(manager) if is_async else stack.enter_context(manager)
 
 
-def _run_through(conversation: Coroutine[Any, Any, str]) -> str:
+async def _next(events: Any, is_async: bool) -> Any:
+    return await anext(events, None) if is_async else next(events, None)
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _run_sync(conversation: Coroutine[Any, Any, str]) -> str:
     """Run the loop without an event loop: with a sync client, nothing in it ever suspends."""
     try:
         conversation.send(None)

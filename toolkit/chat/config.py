@@ -1,4 +1,4 @@
-"""The shell's settings: flags over the local file, that over the global file, and that over the defaults."""
+"""The shell's settings: flags come first, then the local file, the global file and the defaults."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from toolkit.chat.apis import APIS
-from toolkit.chat.files import ShellError, naming, read_text, write_text
+from toolkit.chat.files import ShellError, file_errors, read_text, write_text
 from toolkit.chat.keys import without_keys
 from toolkit.errors import needs_extra
 
@@ -49,7 +49,8 @@ class Config:
 
     def set(self, scope: str, key: str, text: str) -> None:
         """Write one value as a person types it, or with no text remove it. The rest of the file stays."""
-        path, values = self.paths[scope], {key: _typed(key, text)} if text else {}
+        path = self.paths[scope]
+        values = {key: _typed(key, text)} if text else {}
         if scope == "local" and self._is_linked():
             raise ShellError(f"Cannot write {path}: {_LINK_RULE}")
         if without_keys(text) != text:
@@ -66,7 +67,7 @@ class Config:
         else:
             document.pop(key, None)
         layer = self._layer(scope, document)
-        with naming(path, "write"):
+        with file_errors(path, "write"):
             path = path.resolve()  # a global file is often a link into a repository of dotfiles
             path.parent.mkdir(parents=True, exist_ok=True)
             mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
@@ -97,7 +98,7 @@ class Config:
 
 
 def _parse(path: Path) -> tomlkit.TOMLDocument:
-    with naming(path):
+    with file_errors(path):
         try:
             return tomlkit.parse(read_text(path) if path.exists() else "")
         except TOMLKitError as error:

@@ -14,7 +14,7 @@ class ShellError(Exception):
 
 
 @contextmanager
-def naming(path: Path, action: str = "read") -> Iterator[None]:
+def file_errors(path: Path, action: str = "read") -> Iterator[None]:
     """Turn a failure into a message that names the file and the cause."""
     try:
         yield
@@ -26,7 +26,7 @@ def naming(path: Path, action: str = "read") -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """Read a file that a person wrote."""
-    with naming(path), path.open(encoding="utf-8-sig") as file:
+    with file_errors(path), path.open(encoding="utf-8-sig") as file:
         text = file.read(MAX_CHARS + 1)
         if len(text) > MAX_CHARS:
             raise ValueError(f"it has more than {MAX_CHARS:,} characters.")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolkit.chat.files import ShellError, naming, write_text
+from toolkit.chat.files import ShellError, file_errors, write_text
 from toolkit.chat.keys import without_keys
 from toolkit.errors import needs_extra
 
@@ -35,17 +35,17 @@ class Conversations:
 
     def save(self, provider: str, messages: list[dict[str, Any]]) -> None:
         saved = {"version": VERSION, "folder": str(self._folder), "provider": provider, "messages": messages}
-        with naming(self.path, "save the conversation to"):
+        with file_errors(self.path, "save the conversation to"):
             self.place.mkdir(0o700, parents=True, exist_ok=True)
             write_text(self.path, without_keys(json.dumps(saved)))
 
     def restore(self, provider: str) -> list[dict[str, Any]]:
         """Return the messages that were saved last, in any shell."""
-        with naming(self.place):
+        with file_errors(self.place):
             path = max(self.place.glob("*.json"), key=lambda each: each.stat().st_mtime_ns, default=None)
         if path is None:
             raise ShellError("No conversation has been held in this folder.")
-        with naming(path, "restore"):
+        with file_errors(path, "restore"):
             held_with, messages = _read(path)
         if held_with != provider:  # messages are in the provider's own format, with its signatures
             advice = f"To continue it, use --provider {held_with}."

@@ -39,7 +39,7 @@ class _WholeTable(TableElement):
             yield table
 
 
-class InertMarkdown(Markdown):
+class SafeMarkdown(Markdown):
     elements: ClassVar[dict[str, Any]] = Markdown.elements | {"table_open": _WholeTable}
 
     def __init__(self, text: str, clean: Callable[[str], str]) -> None:

@@ -1,7 +1,7 @@
 """Keeps a pause for approval in the history alone, so that any client can resume it.
 
-Each call of the paused reply gets a stand-in result. It is true if the pause is abandoned, and it is what a
-resume reads back and replaces. Saved conversations hold these texts, so they must not change.
+Each call of the paused reply gets a placeholder result, which stays true if nobody resumes.
+A resume finds and replaces them. Saved conversations hold these texts, so they must not change.
 """
 
 from collections.abc import Sequence
@@ -22,25 +22,25 @@ _MIN_LISTED_CHARS = 100
 
 
 class Pause(NamedTuple):
-    start: int  # the place of its stand-ins in the history
+    start: int  # the place of its placeholders in the history
     calls: list[ToolCall]
     needs_context: bool
     has_run: bool  # a script paused after some calls had run
     listings: list[str]  # for each call, the text on what its script has run, or ""
 
 
-def stand_ins(
+def placeholders(
     calls: list[ToolCall],
     ran: Sequence[ToolResult],
     scripts: list[ToolCall],
     has_context: bool,
     limit: int,
 ) -> list[ToolResult]:
-    """Give each call its result, if `ran` has it, or else a stand-in. The rest of `ran` are a script's."""
+    """Give each call its result, if `ran` has it, or else a placeholder. The rest of `ran` are a script's."""
     inner = list(ran)
     answers = [_take_result(call, inner) for call in calls]
 
-    def stand_in(call: ToolCall, answer: ToolResult | None) -> ToolResult:
+    def placeholder(call: ToolCall, answer: ToolResult | None) -> ToolResult:
         if call.incomplete:  # nothing else in the history says so
             return failure(call, UNFINISHED)
         if answer:
@@ -50,13 +50,13 @@ def stand_ins(
             return failure(call, f"{STOPPED}{suffix}\n{_listing(inner, limit)}")
         return failure(call, WAITING + suffix)
 
-    return [stand_in(call, answer) for call, answer in zip(calls, answers, strict=True)]
+    return [placeholder(call, answer) for call, answer in zip(calls, answers, strict=True)]
 
 
 def _take_result(call: ToolCall, results: list[ToolResult]) -> ToolResult | None:
     for position, result in enumerate(results):
         if (result.call_id, result.name) == (call.id, call.name):
-            return replace(disarmed(results.pop(position)), echo=call.echo)
+            return replace(escape_placeholder(results.pop(position)), echo=call.echo)
     return None
 
 
@@ -91,8 +91,8 @@ def find_pause(api: type[Exchange], messages: list[Json]) -> Pause | None:
     )
 
 
-def disarmed(result: ToolResult) -> ToolResult:
-    """Keep a tool's own text from passing for a stand-in, or a resume would run its batch again."""
+def escape_placeholder(result: ToolResult) -> ToolResult:
+    """Keep a tool's own text from passing for a placeholder, or a resume would run its batch again."""
     if result.content.startswith((WAITING, STOPPED, UNFINISHED)):
         return replace(result, content=f" {result.content}")
     return result

@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any
 
 from toolkit.chat.keys import without_keys
-from toolkit.chat.markdown import InertMarkdown, split_finished
+from toolkit.chat.markdown import SafeMarkdown, split_finished
 from toolkit.context import ToolContext
 from toolkit.errors import needs_extra
 from toolkit.messages import ToolResult
@@ -29,17 +29,17 @@ _REDRAW_SECONDS = 0.25
 
 
 class Screen:
-    """`inert` spells out control characters. `can_ask` says that a person is at the keyboard."""
+    """`can_ask` says that a person is at the keyboard."""
 
-    def __init__(self, inert: Callable[[str], str], *, can_ask: bool) -> None:
+    def __init__(self, escape_controls: Callable[[str], str], *, can_ask: bool) -> None:
         self.can_ask = can_ask
-        self._clean: Callable[[str], str] = lambda text: inert(without_keys(text))
+        self._clean: Callable[[str], str] = lambda text: escape_controls(without_keys(text))
         self._out, self._errors = (
             Console(file=file, force_terminal=file.isatty()) for file in (sys.stdout, sys.stderr)
         )
         self._is_live = self._out.is_terminal
-        self._aside = self._out if self._is_live else self._errors
-        self._unprinted = ""  # the end of the model's text
+        self._notes = self._out if self._is_live else self._errors
+        self._pending_text = ""  # the end of the model's text
         self._split_due = 0.0
         self._progress: dict[Context, str] = {}
         self._running: dict[Context, float] = {}  # each call, and when its progress is next due
@@ -49,7 +49,7 @@ class Screen:
         self._drawing = RLock()
         self._live = Live(
             console=self._out,
-            get_renderable=self._in_flight,
+            get_renderable=self._live_view,
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
@@ -60,9 +60,9 @@ class Screen:
         self._print(self._out, text, "")
 
     def note(self, text: str, style: str = "dim") -> None:
-        self._print(self._aside, text, style)
+        self._print(self._notes, text, style)
 
-    def complain(self, message: str) -> None:
+    def print_error(self, message: str) -> None:
         self._print(self._errors, f"toolkit: {self.brief(message, 1000)}", "red")
 
     def brief(self, text: str, width: int = 200) -> str:
@@ -76,7 +76,7 @@ class Screen:
 
     def for_prints(self) -> io.TextIOWrapper:
         """Return a stand-in for stdout and stderr, since tools print and log what a model gave them."""
-        return io.TextIOWrapper(_Prints(self.note), "utf-8", "backslashreplace", line_buffering=True)
+        return io.TextIOWrapper(_PrintsToNotes(self.note), "utf-8", "backslashreplace", line_buffering=True)
 
     # The model's text
 
@@ -115,19 +115,19 @@ class Screen:
                 self._live.stop()
 
     def stream(self, text: str) -> None:
-        self._unprinted += text
+        self._pending_text += text
         if not self._is_live and "\n" in text:
-            lines, _, self._unprinted = self._unprinted.rpartition("\n")
+            lines, _, self._pending_text = self._pending_text.rpartition("\n")
             self._print_answer(lines.removesuffix("\r"))
         elif "\n" in text and monotonic() >= self._split_due:
-            finished, self._unprinted = split_finished(self._unprinted)
+            finished, self._pending_text = split_finished(self._pending_text)
             self._split_due = monotonic() + 0.25  # parsing a long list at each of its lines is quadratic
             if finished:
                 self._print_answer(finished)
                 self._out.line()
 
     def _end_text(self) -> None:
-        text, self._unprinted = self._unprinted, ""
+        text, self._pending_text = self._pending_text, ""
         if text:
             self._print_answer(text)
 
@@ -135,13 +135,13 @@ class Screen:
         if self._is_live:
             with self._drawing:
                 self._redraw()  # or the text would also be drawn below itself
-                self._out.print(InertMarkdown(text, self._clean))
+                self._out.print(SafeMarkdown(text, self._clean))
         else:
             print(self._clean(text), file=self._out.file, flush=True)
 
-    def _in_flight(self) -> Group:
+    def _live_view(self) -> Group:
         lines = self._out.render_lines(
-            InertMarkdown(self._unprinted[-_PREVIEW_CHARS:], self._clean), pad=False
+            SafeMarkdown(self._pending_text[-_PREVIEW_CHARS:], self._clean), pad=False
         )
         rows = [Text(self._clean(row), "dim") for row in self._progress.copy().values()]
         room = max(self._out.height - len(rows) - 2, 1)  # what scrolls off the top cannot be redrawn
@@ -162,8 +162,7 @@ class Screen:
         return result
 
     def show_progress(self, ctx: Context, message: str, done: float | None, total: float | None) -> None:
-        count = "" if done is None else f" ({done:.10g})" if total is None else f" ({done:.10g}/{total:.10g})"
-        row = self._progress[ctx] = f"… {ctx.tool_name}: {self.brief(message)}{count}"
+        row = self._progress[ctx] = f"… {ctx.tool_name}: {self.brief(message)}{_count(done, total)}"
         if monotonic() >= self._running.get(ctx, inf):
             self._running[ctx] = monotonic() + 1
             if self._is_live:
@@ -182,14 +181,20 @@ class Screen:
 
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
         self.note("\n  ".join([f"{ctx.tool_name} needs approval:", *_arguments(ctx)]), "yellow")
-        self._aside.print(Text(f"Run {ctx.tool_name}? [y/N] ", "bold"), end="")
+        self._notes.print(Text(f"Run {ctx.tool_name}? [y/N] ", "bold"), end="")
         answer = sys.stdin.readline()
         if self._is_live:
             self._resume()
         return answer.strip().lower() in ("y", "yes")
 
 
-class _Digits(str):
+def _count(done: float | None, total: float | None) -> str:
+    if done is None:
+        return ""
+    return f" ({done:.10g})" if total is None else f" ({done:.10g}/{total:.10g})"
+
+
+class _NumberText(str):
     """A number as the model wrote it, which a float would round."""
 
     __repr__ = str.__str__
@@ -197,12 +202,12 @@ class _Digits(str):
 
 def _arguments(ctx: Context) -> list[str]:
     """The arguments from their JSON, since a type's own repr may hide a part, and then the defaults."""
-    given = json.loads(ctx.repaired_json, parse_float=_Digits)
+    given = json.loads(ctx.repaired_json, parse_float=_NumberText)
     values = given | {name: value for name, value in ctx.arguments.items() if given.get(name) is None}
     return [f"{name if name.isidentifier() else repr(name)}={value!r}" for name, value in values.items()]
 
 
-class _Prints(io.BytesIO):
+class _PrintsToNotes(io.BytesIO):
     def __init__(self, note: Callable[[str], None]) -> None:
         self._note = note
 

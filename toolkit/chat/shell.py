@@ -81,7 +81,7 @@ class Shell:
                 elif line:
                     worked &= self.turn(line)
             except (ShellError, ImportError, ToolDefinitionError) as error:
-                self._screen.complain(str(error))
+                self._screen.print_error(str(error))
                 worked = False
             except KeyboardInterrupt:
                 if not at_keyboard:
@@ -107,7 +107,8 @@ class Shell:
         client = self._client
         if not client.model:
             raise ShellError("There is no model. Pass --model NAME, or use /config set global model=NAME.")
-        variable, length = key_variable(client.provider), len(client.messages)
+        variable = key_variable(client.provider)
+        messages_before = len(client.messages)
         try:
             with self._screen.turn():
                 answer = client.chat(text)
@@ -119,10 +120,10 @@ class Shell:
         except BrokenPipeError:
             raise
         except Exception as error:
-            self._screen.complain(self._explain(error, variable))
+            self._screen.print_error(self._explain(error, variable))
             return False
         finally:
-            if len(client.messages) > length:  # also after a failure, since tools may have run
+            if len(client.messages) > messages_before:  # also after a failure, since tools may have run
                 self._conversations.save(client.provider, client.messages)
 
     def _explain(self, error: Exception, variable: str) -> str:

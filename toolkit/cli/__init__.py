@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from toolkit.cli.terminal import UsageError, complain
+from toolkit.cli.terminal import UsageError, print_error
 from toolkit.errors import ToolDefinitionError
 
 COMMANDS = {
@@ -48,10 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     except ToolDefinitionError as error:
         for problem in error.problems:
-            complain(f"{error.location}: {problem.message}" if error.location else problem.message)
+            print_error(f"{error.location}: {problem.message}" if error.location else problem.message)
         return 2
     except (UsageError, ImportError) as error:
-        complain(str(error))
+        print_error(str(error))
         return 2
     except KeyboardInterrupt:
         return 130

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from toolkit.cli.target import add_target, load_executor
-from toolkit.cli.terminal import complain, prints_to_stderr, read_text, show
+from toolkit.cli.terminal import print_error, prints_to_stderr, read_text, show
 from toolkit.context import ToolContext
 
 
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     def approve(context: ToolContext[Any]) -> bool:
         if not options.approve:
-            complain(f"'{context.tool_name}' needs approval. Add --approve to run it.")
+            print_error(f"'{context.tool_name}' needs approval. Add --approve to run it.")
         return bool(options.approve)
 
     executor = load_executor(options.target)

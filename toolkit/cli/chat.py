@@ -10,9 +10,9 @@ from pathlib import Path
 from toolkit.builtin import Calculate, CurrentTime, ListFiles, ReadFile, SearchFiles
 from toolkit.chat.apis import APIS
 from toolkit.chat.files import ShellError
-from toolkit.cli.schema import add_strict
-from toolkit.cli.target import add_scripts, add_target, load_registry, offered
-from toolkit.cli.terminal import UsageError, inert
+from toolkit.cli.options import add_scripts, add_strict, offered
+from toolkit.cli.target import add_target, load_registry
+from toolkit.cli.terminal import UsageError, escape_controls
 from toolkit.registry import ToolRegistry
 
 
@@ -52,9 +52,11 @@ def _chat(options: argparse.Namespace) -> bool:
     from toolkit.chat.shell import Shell
 
     config, conversations = Config(Path.cwd(), vars(options)), Conversations(Path.cwd())
-    screen = Screen(inert, can_ask=options.text is None and sys.stdin.isatty() and sys.stderr.isatty())
+    screen = Screen(
+        escape_controls, can_ask=options.text is None and sys.stdin.isatty() and sys.stderr.isatty()
+    )
     for message in config.ignored:
-        screen.complain(message)
+        screen.print_error(message)
     with redirect_stdout(screen.for_prints()) as prints, redirect_stderr(prints):
         registry = load_registry(options.target) if options.target else ToolRegistry([Calculate, CurrentTime])
         shell = Shell(

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from toolkit.checking import checker
-from toolkit.cli.schema import add_format, check_format
-from toolkit.cli.target import BrokenTarget, add_target, load_registries, users_line
+from toolkit.cli.options import add_format, check_format
+from toolkit.cli.target import BrokenTarget, add_target, load_registries, user_location
 from toolkit.cli.terminal import UsageError, show_line
 from toolkit.define.target import location_of, read_target
 from toolkit.errors import ToolDefinitionError
@@ -52,7 +52,7 @@ class _Checker:
         try:
             return list(load_registries(self._target))
         except ToolDefinitionError as error:
-            self._note(error, users_line(traceback.extract_tb(error.__traceback__)))
+            self._note(error, user_location(traceback.extract_tb(error.__traceback__)))
         except BrokenTarget as error:
             self.lines[str(error)] = None
         except UsageError:
@@ -63,18 +63,15 @@ class _Checker:
         return []
 
     def refused(self, error: ToolDefinitionError) -> None:
-        self._note(error, users_line(traceback.extract_stack()))
+        self._note(error, user_location(traceback.extract_stack()))
 
     def registered(self, registry: ToolRegistry, tool: Tool) -> None:
-        """A definition may replace itself, for a notebook's sake. In a file, that loses a tool."""
-        site = users_line(traceback.extract_stack())
+        """Registries let a tool be defined again, for notebooks. In a file, that loses the first one."""
+        site = user_location(traceback.extract_stack())
         first, earlier = self._seen.get((registry, tool.name), (site, None))
         self._seen[registry, tool.name] = site, tool.source
-        if (
-            first != site
-            and earlier is not tool.source
-            and _full_name(tool.source) == _full_name(earlier) != ""
-        ):
+        has_same_name = _full_name(tool.source) == _full_name(earlier) != ""
+        if has_same_name and first != site and earlier is not tool.source:
             message = f"Tool '{tool.name}' is already registered. The first is at {first}."
             self._note(ToolDefinitionError(message), site)
 

@@ -63,7 +63,8 @@ def _compare(saved: Saved, tool: Tool) -> tuple[list[Change], list[Change]]:
         if old_text in forms:
             return [], harmless
     # A file does not name its format, so today's schema is taken in the form that differs least.
-    edits, shown = min((([*_edits(old, form)], form) for form in forms.values()), key=lambda it: len(it[0]))
+    candidates = [([*_edits(old, form)], form) for form in forms.values()]
+    edits, shown = min(candidates, key=lambda candidate: len(candidate[0]))
 
     new = _comparable(enforced)
     if new["properties"]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from toolkit.cli.target import add_target, load_registry
-from toolkit.cli.terminal import inert, read_text, show, show_line
+from toolkit.cli.terminal import escape_controls, read_text, show, show_line
 from toolkit.schema.fields import Layout, Row, dotted, rows
 from toolkit.tool import Tool
 
@@ -33,7 +33,9 @@ def run(options: argparse.Namespace) -> int:
 
 
 def markdown(tools: Iterable[Tool]) -> str:
-    return inert("\n\n".join(["# Tools", *(block for tool in tools for block in _blocks(tool) if block)]))
+    return escape_controls(
+        "\n\n".join(["# Tools", *(block for tool in tools for block in _blocks(tool) if block)])
+    )
 
 
 def _lines(text: str) -> list[str]:

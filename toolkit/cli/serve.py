@@ -10,8 +10,9 @@ from collections.abc import AsyncIterator
 from contextlib import redirect_stdout
 from typing import Any
 
-from toolkit.cli.target import add_scripts, add_target, load_executor, offered
-from toolkit.cli.terminal import UsageError, complain
+from toolkit.cli.options import add_scripts, offered
+from toolkit.cli.target import add_target, load_executor
+from toolkit.cli.terminal import UsageError, print_error
 from toolkit.execution.backends import Awaiting
 from toolkit.validation.parse import MAX_CHARS
 
@@ -94,7 +95,7 @@ def _serve_http(server: Any, port: int) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Let the executor refuse large arguments, with its clearer error. An escaped character has six bytes.
         app = server.streamable_http_app(host=host, max_request_body_size=6 * MAX_CHARS)
-        complain(f"serving at http://{host}:{listener.getsockname()[1]}/mcp")
+        print_error(f"serving at http://{host}:{listener.getsockname()[1]}/mcp")
         logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
         # uvicorn's own set-up of logging would close the target's handlers.
         uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2)).run([listener])

@@ -20,10 +20,6 @@ from toolkit.registry import ToolRegistry, default_registry
 class BrokenTarget(UsageError):
     """The target is there, but its code fails."""
 
-    def __init__(self, location: str, cause: str) -> None:
-        super().__init__(f"{location}: {cause}")
-        self.location, self.cause = location, cause
-
 
 def add_target(parser: argparse.ArgumentParser, *, optional: bool = False, names: str = "a registry") -> None:
     about = f"a .py file or a module, with an optional :name for {names} in it"
@@ -45,7 +41,8 @@ def load_registries(target: str) -> dict[ToolRegistry, str]:
     if name:
         return {_named_registry(module, place, name): name}
     found = _registries(module)
-    if filled := {registry: key for key, registry in [("", default_registry), *found.items()] if registry}:
+    candidates = [("", default_registry), *found.items()]
+    if filled := {registry: key for key, registry in candidates if registry}:
         return filled
     raise UsageError(f"'{place}' registers no tools. Add @register_tool to a class or a function.")
 
@@ -77,7 +74,7 @@ def _named_registry(module: ModuleType, place: str, name: str) -> ToolRegistry:
     return found[name]
 
 
-def users_line(frames: Sequence[traceback.FrameSummary]) -> str | None:
+def user_location(frames: Sequence[traceback.FrameSummary]) -> str | None:
     """Give `file:line` of the innermost frame outside toolkit and Python, and outside libraries if it can."""
     machinery = (Path(__file__).parents[1], Path(traceback.__file__).parent)
     frames = [each for each in frames if not each.filename.startswith("<")]
@@ -99,18 +96,19 @@ def _load(place: str) -> ModuleType:
     except ToolDefinitionError:
         raise
     except (Exception, SystemExit) as error:
-        location, cause = users_line(traceback.extract_tb(error.__traceback__)), str(error)
+        location, cause = user_location(traceback.extract_tb(error.__traceback__)), str(error)
         if isinstance(error, SyntaxError) and os.path.isfile(error.filename or ""):
             location, cause = f"{error.filename}:{error.lineno or 1}", error.msg
         cause = f"{type(error).__name__}: {cause}"
         if location or is_file:
-            raise BrokenTarget(location or f"{place}:1", cause) from error
+            raise BrokenTarget(f"{location or f'{place}:1'}: {cause}") from error
         raise UsageError(f"Cannot import '{place}': {cause}") from error
 
 
 def _load_file(path: Path) -> ModuleType:
     """Import a file under its real name, so that relative imports work and it is loaded only once."""
-    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    root = path.parent
+    parts = [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file():
         root, parts = root.parent, [root.name, *parts]
     known = {Path(entry).resolve() for entry in sys.path}
@@ -144,17 +142,3 @@ def _namespaced(path: Path, known: set[Path]) -> str | None:
         if top and base / parts[0] in (Path(each).resolve() for each in top.submodule_search_locations or ()):
             return ".".join(parts)
     return None
-
-
-def add_scripts(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--scripts", action="store_true", help="offer the tools to the model's Python scripts"
-    )
-
-
-def offered(registry: ToolRegistry, options: argparse.Namespace) -> ToolRegistry:
-    if not options.scripts:
-        return registry
-    from toolkit.integrations.scripts import scriptable
-
-    return scriptable(registry, [tool.name for tool in registry.catalog if tool.reads_results])

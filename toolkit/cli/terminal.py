@@ -42,21 +42,21 @@ def prints_to_stderr() -> Iterator[None]:
         os.close(stdout)
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out control characters, but for tabs and line breaks. Valid JSON stays valid."""
     return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def show(text: str) -> None:
-    """Print text: exactly for a pipe or a file, and made inert for a terminal."""
+    """Print text: exactly for a pipe or a file, and with control characters escaped for a terminal."""
     text = text.encode(errors="backslashreplace").decode()  # a lone surrogate has no UTF-8
-    print(inert(text) if sys.stdout.isatty() else text)
+    print(escape_controls(text) if sys.stdout.isatty() else text)
 
 
-def complain(message: str) -> None:
-    print("toolkit:", inert(" ".join(message.splitlines())), file=sys.stderr)
+def print_error(message: str) -> None:
+    print("toolkit:", escape_controls(" ".join(message.splitlines())), file=sys.stderr)
 
 
 def show_line(text: str) -> None:
     """Print one line of a report. Nothing in it can start another, in a terminal or in a log."""
-    show(inert(" ".join(text.splitlines())))
+    show(escape_controls(" ".join(text.splitlines())))

@@ -1,7 +1,7 @@
 """The Model Context Protocol, on the official SDK: serve an executor, or use a server's tools.
 
-`server` builds on `approvals`, `notifications`, `slots` and `structured`.
-`client` builds on `sessions`, `transports`, `listing`, `content` and `repeats`.
+`server` builds on `approvals`, `notifications`, `slots` and `output_schemas`.
+`client` builds on `sessions`, `transports`, `failures`, `listing`, `content` and `duplicates`.
 """
 
 from toolkit.errors import needs_extra

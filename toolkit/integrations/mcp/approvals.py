@@ -34,7 +34,7 @@ _NOTE_CHARS = 5000
 
 
 class _State(BaseModel):
-    """The `requestState`. A client may alter it, so all rests on the tokens, which the store checks."""
+    """The `requestState`. A client may alter it, so only its tokens are trusted, once the store agrees."""
 
     call_id: str  # of the first request, since a token holds only for that id
     asked: list[str] = []  # the tokens of the open questions

@@ -18,9 +18,10 @@ from toolkit.context import ToolContext
 from toolkit.errors import service_error
 from toolkit.execution.backends import Awaiting
 from toolkit.execution.concurrency import Work, in_thread
+from toolkit.integrations.mcp import failures
 from toolkit.integrations.mcp.content import read_result, text_schema
 from toolkit.integrations.mcp.listing import Listing, ToolEntry
-from toolkit.integrations.mcp.sessions import Sessions, closed, no_result
+from toolkit.integrations.mcp.sessions import Sessions
 from toolkit.names import fit_names
 from toolkit.registry import ToolRegistry
 from toolkit.tool import Tool, ToolOptions, make_tool, remote_tool
@@ -138,7 +139,7 @@ class Connection:
         arguments = _as_json(arguments)
         with self._lock:
             if not self._loop:
-                raise closed()
+                raise failures.closed()
             reply = asyncio.run_coroutine_threadsafe(self._sessions.call(name, arguments, report), self._loop)
         backend = Awaiting()
         try:
@@ -146,7 +147,7 @@ class Connection:
         except asyncio.CancelledError as error:
             if backend.is_interrupt(error):
                 raise
-            raise no_result(name, "Connection closed") from error
+            raise failures.no_result(name, "Connection closed") from error
 
 
 def _as_json(arguments: dict[str, Any]) -> Any:
@@ -189,7 +190,7 @@ class _RegistryMirror:
         self._last = listing
 
     def _give_names(self, names: Iterable[str]) -> None:
-        """A name is given for good, so that a newcomer never gets the calls meant for another tool."""
+        """A name is never reused, so that a new tool never gets the calls meant for an old one."""
         new = [name for name in names if name not in self._names]
         given = list(self._names.values())
         fitted = fit_names([*given, *(self._prefix + name for name in new)])

@@ -9,7 +9,7 @@ from mcp import types
 
 from toolkit.errors import ToolError, service_error
 from toolkit.execution.serialize import JsonText
-from toolkit.integrations.mcp.repeats import Block, is_for_model, merge, parsed
+from toolkit.integrations.mcp.duplicates import Block, is_for_model, json_or_text, merge
 from toolkit.messages import File, Image
 from toolkit.schema.compile import load_and_compile
 from toolkit.schema.loading import InvalidSchema
@@ -38,7 +38,7 @@ def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part
         text = text.removeprefix("Error: ").removesuffix("\nPlease fix your mistakes.")
         kind = service_error if "may have taken effect" in text else ToolError  # do not invite a second run
         raise kind(text or "The tool failed, and its server gave no reason.")
-    is_json = result.structured_content is not None and text != data and parsed(text) == data
+    is_json = result.structured_content is not None and text != data and json_or_text(text) == data
     return JsonText(text) if is_json else text
 
 

@@ -1,4 +1,4 @@
-"""Reads a server's list of tools, and reads it again when it changes. One bad entry costs no other tool."""
+"""Reads a server's list of tools, and reads it again when it changes. A bad entry is skipped."""
 
 import asyncio
 import logging
@@ -16,9 +16,9 @@ from pydantic import ValidationError
 from toolkit.schema.types import Schema
 
 MAX_PAGES = 2000
-_PAUSE_SECONDS = 0.1  # between two attempts; it doubles with each failure
-_MAX_PAUSE_SECONDS = 10.0
-_PATIENCE_SECONDS = 1.0  # for what is good to wait for, but not needed
+_RETRY_SECONDS = 0.1  # between two attempts; it doubles with each failure
+_MAX_RETRY_SECONDS = 10.0
+_BRIEF_WAIT_SECONDS = 1.0  # for a fresh list; after that, we go on with the one that we have
 
 
 class ToolEntry(NamedTuple):
@@ -42,7 +42,7 @@ class Listing:
         self._page: list[ToolEntry] = []
 
     async def read(self, client: Client) -> None:
-        """The client must have `screen` as a middleware."""
+        """The client must have `drop_bad_entries` as a middleware."""
         cursors: set[str | None] = set()
         cursor = None
         while cursor not in cursors:
@@ -70,16 +70,17 @@ class Listing:
     def leave_out(self, name: object, reason: object) -> None:
         self.problems.append(f"The MCP tool {name!r} is left out: {reason}")
 
-    async def screen(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    async def drop_bad_entries(
+        self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]
+    ) -> dict[str, Any]:
         """Take the bad entries out of a page, since the SDK would refuse the whole page for one."""
         reply = await send(message)
         if not isinstance(reply.get("tools"), list):
             return reply
         entries = [self._read_entry(entry if isinstance(entry, dict) else {}) for entry in reply["tools"]]
         self._page = [tool for tool in entries if tool]
-        return reply | {
-            "tools": [{"name": tool.name, "inputSchema": tool.input_schema} for tool in self._page]
-        }
+        tools = [{"name": tool.name, "inputSchema": tool.input_schema} for tool in self._page]
+        return reply | {"tools": tools}
 
     def _read_entry(self, entry: dict[str, Any]) -> ToolEntry | None:
         schema = entry.get("inputSchema", {})
@@ -134,7 +135,7 @@ class ListSubscription:
     @property
     def middleware(self) -> list[Any]:
         """What the session's client needs."""
-        return [self._screen, NotificationFilter(self._hear)]
+        return [self._filter_pages, NotificationFilter(self._on_notification)]
 
     async def start(self, client: Client, tasks: TaskGroup) -> None:
         """Read the list once, and start the tasks that follow its changes."""
@@ -146,12 +147,14 @@ class ListSubscription:
     async def catch_up(self) -> None:
         await _wait_briefly(self._up_to_date)
 
-    async def _screen(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
-        return await (
-            self._listing.screen(message, send) if message.method == "tools/list" else send(message)
-        )
+    async def _filter_pages(
+        self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]
+    ) -> dict[str, Any]:
+        if message.method == "tools/list":
+            return await self._listing.drop_bad_entries(message, send)
+        return await send(message)
 
-    def _hear(self, notification: Any) -> Any:
+    def _on_notification(self, notification: Any) -> Any:
         if notification.method == "notifications/tools/list_changed":
             self._note_change()
         return notification
@@ -170,26 +173,26 @@ class ListSubscription:
             self._up_to_date.set()
 
     async def _read_after_changes(self, client: Client) -> None:
-        pause = _PAUSE_SECONDS
+        delay = _RETRY_SECONDS
         while await self._changed.wait():
             try:
                 await self._read(client)
-                pause = _PAUSE_SECONDS
+                delay = _RETRY_SECONDS
             except Exception as error:
-                if pause == _PAUSE_SECONDS:
+                if delay == _RETRY_SECONDS:
                     message = (
                         "An MCP server's changed list of tools cannot be read, so the last one stays: %s"
                     )
                     logging.getLogger("toolkit").warning(message, error)
                 self._changed.set()
-                pause = min(2 * pause, _MAX_PAUSE_SECONDS)
-            await asyncio.sleep(pause)
+                delay = min(2 * delay, _MAX_RETRY_SECONDS)
+            await asyncio.sleep(delay)
 
     async def _listen(self, client: Client) -> None:
         """From protocol 2026-07-28 on, a server announces changes only while this request is open."""
         tools = client.server_capabilities.tools  # None also where a pinned protocol skips the discovery
         is_offered = client.protocol_version in MODERN_PROTOCOL_VERSIONS and (not tools or tools.list_changed)
-        pause = _PAUSE_SECONDS
+        delay = _RETRY_SECONDS
         while is_offered:
             try:
                 async with client.listen(tools_list_changed=True) as events:
@@ -197,18 +200,18 @@ class ListSubscription:
                         break
                     self._note_change()  # one may have been missed while nobody listened
                     self._listening.set()
-                    async for _ in events:  # `_hear` has already seen each
-                        pause = _PAUSE_SECONDS
+                    async for _ in events:  # `_on_notification` has already seen each
+                        delay = _RETRY_SECONDS
             except Exception as error:
                 if isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND:
                     break
             self._listening.set()
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _MAX_RETRY_SECONDS)
         self._listening.set()
 
 
 async def _wait_briefly(event: asyncio.Event) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_BRIEF_WAIT_SECONDS):
             await event.wait()

@@ -19,8 +19,8 @@ from toolkit.execution.backends import Awaiting
 from toolkit.execution.executor import ToolExecutor
 from toolkit.integrations.mcp.approvals import execute_with_approvals
 from toolkit.integrations.mcp.notifications import ListChanges, Progress
+from toolkit.integrations.mcp.output_schemas import StructuredOutput, structured_output
 from toolkit.integrations.mcp.slots import Slots
-from toolkit.integrations.mcp.structured import StructuredOutput, structured_output
 from toolkit.messages import ToolResult
 from toolkit.providers.mcp import write_result
 from toolkit.registry import ToolRegistry
@@ -103,12 +103,12 @@ class _ToolServer(Server[Slots]):
                 f"The function 'executor' must return a ToolExecutor, not {type(executor).__name__}."
             )
         return executor.using(
-            approval_store=self._lasting(executor.approval_store),
-            result_store=self._lasting(executor.result_store),
+            approval_store=self._shared_store(executor.approval_store),
+            result_store=self._shared_store(executor.result_store),
         )
 
-    def _lasting(self, store: Any) -> Any:
-        """An answer or a handle comes in a later request, whose executor may have a new, empty store."""
+    def _shared_store(self, store: Any) -> Any:
+        """Keep one in-memory store per scope, since a later request's executor may bring an empty one."""
         if not store.is_in_memory:
             return store
         return self._memory_stores.setdefault((type(store), store.scope), store)

@@ -6,35 +6,22 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from contextvars import copy_context
 from dataclasses import replace
-from http import HTTPStatus
 from typing import Any
 
 import anyio
-import httpx2
 from mcp import Client, MCPError, types
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolkit.errors import OutcomeUnknown, ToolDefinitionError, ToolError, service_error
+from toolkit.errors import ToolError, service_error
 from toolkit.execution.backends import Awaiting
 from toolkit.execution.concurrency import Work
+from toolkit.integrations.mcp import failures
 from toolkit.integrations.mcp.listing import Listing, ListSubscription
 from toolkit.integrations.mcp.transports import HttpTrace, can_reopen, tracing, with_transport
 
 _NOT_STREAMABLE_HTTP = (400, 404, 405)  # after these, the specification has a client try HTTP+SSE
-_REFUSAL_CODES = {
-    types.INVALID_REQUEST,
-    types.METHOD_NOT_FOUND,
-    types.INVALID_PARAMS,
-    types.HEADER_MISMATCH,
-    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
-    types.UNSUPPORTED_PROTOCOL_VERSION,
-}
-_REFUSAL_STATUSES = {401, 403, 404, 405, 413, 429}
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
-# The SDK gives these the code of an invalid request, though the server may have acted on the request.
-_UNREADABLE_REPLIES = ("server answered a request with 202", "Unexpected content type", "Redirect to")
 
 
 class _SessionLost(ToolError):
@@ -78,7 +65,7 @@ class Sessions:
         return session
 
     async def _session(self) -> "_Session":
-        if self._current.is_over and not self._is_closed:
+        if self._current.has_ended and not self._is_closed:
             if not can_reopen(self._client):
                 raise service_error("The connection to the server has been lost, so the call did not run.")
             logging.getLogger("toolkit").warning(
@@ -88,9 +75,9 @@ class Sessions:
         session = self._current
         await Awaiting().wait(session.opened)
         if self._is_closed:
-            raise closed()
+            raise failures.closed()
         if session.opened.error:
-            raise _unreachable() from session.opened.error
+            raise failures.unreachable() from session.opened.error
         return session
 
 
@@ -103,24 +90,24 @@ class _Session:
         self._timeout = timeout
         self._subscription = ListSubscription(on_list)
         self.opened = Work()
-        self._over = asyncio.Event()
+        self._ended = asyncio.Event()
         self._calls = 0
         self._may_close = asyncio.Event()
         self._may_close.set()
         self.task = asyncio.create_task(self._run(client))
 
     @property
-    def is_over(self) -> bool:
-        return self.opened.done and self._over.is_set()
+    def has_ended(self) -> bool:
+        return self.opened.done and self._ended.is_set()
 
     async def close(self) -> None:
-        self._over.set()
+        self._ended.set()
         self._may_close.set()
         if not self.opened.done:
             self.task.cancel()
         await asyncio.wait([self.task])
         if not self.opened.done:  # its task was cancelled before it began
-            self.opened.end(error=closed())
+            self.opened.end(error=failures.closed())
 
     async def call(self, name: str, arguments: dict[str, Any], report: ProgressFnT) -> types.CallToolResult:
         self._calls += 1
@@ -143,9 +130,9 @@ class _Session:
                 return await self._client.call_tool(name, arguments, progress_callback=report)
         except Exception as error:
             if isinstance(error, SessionNotFoundError) or await self._is_forgotten(trace):
-                self._over.set()
+                self._ended.set()
                 raise _SessionLost from error
-            raise _call_failure(name, error, trace) from error
+            raise failures.of_call(name, error, trace) from error
         except asyncio.CancelledError:
             await trace.close()
             raise
@@ -168,83 +155,24 @@ class _Session:
                     await self._subscription.start(self._client, tasks)
                     deadline.reschedule(None)
                     self.opened.end()
-                    await self._over.wait()
+                    await self._ended.wait()
                     tasks.cancel_scope.cancel()
                 await self._may_close.wait()  # the calls under way must still learn whether they ran
         except BaseException as error:
             if not self.opened.done:  # once it is open, each call reports its own failure
-                self.opened.end(error=_connection_failure(error, trace, self._timeout))
-        self._over.set()
+                self.opened.end(error=failures.of_connection(error, trace, self._timeout))
+        self._ended.set()
 
     async def _connect(self, client: Client, stack: AsyncExitStack, trace: HttpTrace) -> Client:
         client = replace(client, middleware=[*self._subscription.middleware, *(client.middleware or ())])
         try:
             with tracing(trace):
-                return await stack.enter_async_context(with_transport(client, self._over.set))
+                return await stack.enter_async_context(with_transport(client, self._ended.set))
         except Exception:
             if trace.status in _NOT_STREAMABLE_HTTP:
-                self._over.clear()
+                self._ended.clear()
                 with suppress(Exception):  # the first error says more
                     return await stack.enter_async_context(
-                        with_transport(client, self._over.set, use_sse=True)
+                        with_transport(client, self._ended.set, use_sse=True)
                     )
             raise
-
-
-# Failures. For a call, what matters most is whether the tool may have run.
-
-
-def _call_failure(tool: str, error: BaseException, trace: HttpTrace) -> ToolError | OutcomeUnknown:
-    """Return `ToolError` only where it is certain that the tool did not run."""
-    why = _with_status(error.message if isinstance(error, MCPError) else type(error).__name__, trace)
-    if isinstance(error, MCPError):
-        if error.code == types.URL_ELICITATION_REQUIRED:
-            return service_error(_pages_to_visit(error))
-        if error.code in _REFUSAL_CODES and not error.message.startswith(_UNREADABLE_REPLIES):
-            return ToolError(why)
-    if trace.statuses and _REFUSAL_STATUSES.issuperset(trace.statuses):
-        kind = ToolError if trace.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE else service_error
-        return kind(f"The server refused the call, so it did not run: {why}")
-    # After a reply has begun, the same errors come from the attempt to resume it.
-    if not trace.statuses and isinstance(error.__cause__, _NEVER_SENT):
-        return _unreachable()
-    return no_result(tool, why)
-
-
-def no_result(tool: str, why: str) -> OutcomeUnknown:
-    return OutcomeUnknown(f"The server gave no result for '{tool}' ({why}). It may have taken effect.")
-
-
-def _unreachable() -> ToolError:
-    return service_error("The server cannot be reached, so the call did not run.")
-
-
-def closed() -> ToolError:
-    return service_error("The connection to the server has been closed, so the call did not run.")
-
-
-def _connection_failure(error: BaseException, trace: HttpTrace, timeout: float | None) -> Exception:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, ToolDefinitionError):  # a wrong option of `connect`
-        return error
-    if isinstance(error, TimeoutError):
-        why = f"no list of tools came in {timeout} s"
-    else:
-        why = _with_status(str(error) or type(error).__name__, trace)
-    failure = ConnectionError(f"Cannot use the MCP server: {why}")
-    failure.__cause__ = error
-    return failure
-
-
-def _with_status(message: str, trace: HttpTrace) -> str:
-    return f"{message} [HTTP {trace.status}]" if trace.status and trace.status >= 400 else message
-
-
-def _pages_to_visit(error: MCPError) -> str:
-    lines = [f"The call did not run: {error.message}"]
-    requests = error.data.get("elicitations") if isinstance(error.data, dict) else None
-    for request in requests if isinstance(requests, list) else ():
-        if isinstance(request, dict) and "url" in request:
-            lines.append(f"Ask the user to open {request['url']} first. {request.get('message', '')}".strip())
-    return "\n".join(lines)

@@ -18,8 +18,8 @@ from mcp.server import MCPServer, Server
 _MAX_REPLY_BYTES = 64 * 2**20  # the SDK's own limit over HTTP, 1 MB, is less than one photo
 _WATCH_SECONDS = 0.5
 _WAIT_FOR_REPLY = httpx2.Timeout(30, read=None)  # the tool's own timeout is the limit
-_WAIT_FOR_RECEIPT = httpx2.Timeout(30)
-_WAIT_FOR_GOODBYE = httpx2.Timeout(5)
+_WAIT_FOR_ACK = httpx2.Timeout(30)
+_WAIT_FOR_DELETE = httpx2.Timeout(5)
 
 
 def can_reopen(client: Client) -> bool:
@@ -115,7 +115,7 @@ async def _stdio(command: StdioServerParameters) -> AsyncIterator[Any]:
     transport = stdio_client(command)
     async with transport as streams, anyio.create_task_group() as tasks:
         if process := _server_process(transport):
-            tasks.start_soon(_hang_up_on_exit, process)
+            tasks.start_soon(_close_output_on_exit, process)
         yield streams
         tasks.cancel_scope.cancel()
 
@@ -131,7 +131,7 @@ def _server_process(transport: Any) -> Any:
         return None
 
 
-async def _hang_up_on_exit(process: Any) -> None:
+async def _close_output_on_exit(process: Any) -> None:
     while process.returncode is None:
         await anyio.sleep(_WATCH_SECONDS)
     await anyio.sleep(_WATCH_SECONDS)  # so that its last output is read
@@ -185,7 +185,7 @@ class _HttpClient(httpx2.AsyncClient):
         if method == "GET" or ("id" in message and "method" in message):
             options["timeout"] = _WAIT_FOR_REPLY
         else:
-            options["timeout"] = _WAIT_FOR_GOODBYE if method == "DELETE" else _WAIT_FOR_RECEIPT
+            options["timeout"] = _WAIT_FOR_DELETE if method == "DELETE" else _WAIT_FOR_ACK
         return super().build_request(method, url, **options)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

@@ -1,4 +1,9 @@
-"""Makes a tool of each operation in a Swagger 2.0 or OpenAPI 3.0 to 3.2 document."""
+"""Makes a tool of each operation in a Swagger 2.0 or OpenAPI 3.0 to 3.2 document.
+
+At load time, `operations` turns each operation into a tool's schema and a request template (`requests`).
+`schemas`, `discriminators` and `definitions` convert its schemas, and `swagger` upgrades version 2.0.
+At call time, the template writes the parameters (`styles`) and the body (`bodies`), and `calling` sends it.
+"""
 
 import warnings
 from collections import Counter
@@ -47,19 +52,10 @@ def load(
     if not getattr(getattr(client, "base_url", None), "host", None):
         raise ValueError("'client' must be an httpx or httpx2 client whose base_url is the API's address.")
     document = Document(spec)
-    operations: list[Operation] = []
-    for path, item in get(document.root, "paths", dict[Any, Any]()).items():
-        try:
-            if not str(path).startswith("x-"):
-                operations += operations_of(str(path), document.resolve(item or {}))
-        except ValueError as fault:
-            warnings.warn(f"The path {path!r} is not offered: {fault}", SkippedOperation, stacklevel=2)
-
+    operations = _list_operations(document)
     api = _Api(document, client, operations)
-    uses = Counter(each.id for each in operations)
-    names = [prefix + (each.id if uses[each.id] == 1 else f"{each.id}_{each.route}") for each in operations]
     registry = ToolRegistry()
-    for name, operation in zip(fit_names(names), operations, strict=True):
+    for name, operation in zip(_tool_names(operations, prefix), operations, strict=True):
         try:
             registry.register(api.make_tool(name, operation, requires_approval))
         except (ValueError, RecursionError) as fault:
@@ -67,6 +63,25 @@ def load(
             message = f"Operation {operation.id!r} ({operation.label!r}) is not offered: {reason}"
             warnings.warn(message, SkippedOperation, stacklevel=2)
     return registry
+
+
+def _list_operations(document: Document) -> list[Operation]:
+    operations: list[Operation] = []
+    for path, item in get(document.root, "paths", dict[Any, Any]()).items():
+        if str(path).startswith("x-"):  # an extension
+            continue
+        try:
+            operations += operations_of(str(path), document.resolve(item or {}))
+        except ValueError as fault:
+            warnings.warn(f"The path {path!r} is not offered: {fault}", SkippedOperation, stacklevel=3)
+    return operations
+
+
+def _tool_names(operations: list[Operation], prefix: str) -> list[str]:
+    """Operations that share an id are texts apart by their method and path."""
+    uses = Counter(each.id for each in operations)
+    names = [each.id if uses[each.id] == 1 else f"{each.id}_{each.route}" for each in operations]
+    return fit_names([prefix + name for name in names])
 
 
 class _Api:
@@ -91,7 +106,7 @@ class _Api:
         return remote_tool(
             name,
             operation.describe(fields),
-            self._definitions.complete(schema),
+            self._definitions.with_definitions(schema),
             Caller(self._client, self._credentials, request, accept, is_read_only=operation.is_read_only),
             null_clears=operation.method == "PATCH",
             returns=partial(self._responses.returns, fields),

@@ -1,4 +1,4 @@
-"""What is the client's to send and never the model's, and how an echo of it is kept out of a result."""
+"""Keeps the client's credentials from the model: it can neither set them, nor read them in a response."""
 
 import re
 from base64 import b64decode
@@ -45,7 +45,7 @@ class Credentials:
                 if "name" in scheme:
                     self._api_keys.add((str(scheme.get("in")), str(scheme["name"]).lower()))
 
-    def is_clients(self, location: str, name: str) -> bool:
+    def is_set_by_client(self, location: str, name: str) -> bool:
         """Say whether a header or a query parameter is the client's to set."""
         if (location, name.lower()) in self._api_keys:
             return True
@@ -105,7 +105,7 @@ class Redactor:
     def __init__(self, secrets: set[str]) -> None:
         self._secrets = secrets
         longest_first = sorted(secrets, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_as_written, longest_first)) or _NOTHING)
+        self._pattern = re.compile("|".join(map(_secret_pattern, longest_first)) or _NOTHING)
 
     def finds_in_file(self, data: bytes) -> bool:
         """Look only for the long secrets, since binary data holds any short one by chance."""
@@ -119,7 +119,7 @@ class Redactor:
         return self._pattern.sub(REDACTED, text)
 
     def value(self, value: Any) -> Any:
-        """Redact parsed JSON, which so stays JSON."""
+        """Redact the strings and numbers in parsed JSON, and keep its structure."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
@@ -130,9 +130,11 @@ class Redactor:
         return REDACTED if is_number and self._pattern.fullmatch(str(value)) else value
 
 
-def _as_written(secret: str) -> str:
+def _secret_pattern(secret: str) -> str:
     """Give a pattern for a secret as a URL, JSON or HTML may write it."""
-    pattern = "".join(each if each.isascii() and each.isalnum() else _any_escape(each) for each in secret)
+    pattern = "".join(
+        each if each.isascii() and each.isalnum() else _character_pattern(each) for each in secret
+    )
     if len(secret) < _LONG_SECRET:
         return _standing_alone(pattern, neighbour="[0-9A-Za-z]")
     return _standing_alone(pattern, neighbour="[0-9]") if secret.isdigit() else pattern
@@ -143,7 +145,7 @@ def _standing_alone(pattern: str, neighbour: str) -> str:
     return rf"(?:(?<!{neighbour})|(?<=%[0-9A-F]{{2}})){pattern}(?!{neighbour})"
 
 
-def _any_escape(character: str) -> str:
+def _character_pattern(character: str) -> str:
     code = ord(character)
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     in_json = "".join(rf"\\{{1,4}}u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())

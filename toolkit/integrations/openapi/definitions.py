@@ -17,50 +17,52 @@ from toolkit.schema.loading import MAX_BYTES, MAX_LEVELS, TOO_LARGE
 from toolkit.schema.types import Schema
 from toolkit.schema.walk import FOR_ITSELF, under
 
-_JOINS = {"$ref", *FOR_ITSELF}
+_COMBINING = {"$ref", *FOR_ITSELF}
 
 
 class _Summary(NamedTuple):
     refs: list[str]
     size: int
-    joining: list[Schema]  # the parts that apply further schemas to their own value
-    is_valid: bool  # as far as it shows without its definitions
+    combining: list[Schema]  # the subschemas that have `$ref`, `allOf` or the like
+    is_valid: bool  # taken alone, without its definitions
 
 
-class _Reach(NamedTuple):
-    """How many schemas apply to one value, and through how many levels."""
+class _Expansion(NamedTuple):
+    """How many schemas apply to one value once `$ref`s and unions are followed, and how deeply."""
 
     schemas: int
     levels: int
 
 
-_ENDLESS = _Reach(MIN_SCHEMAS_FOR_A_VALUE + 1, MAX_LEVELS + 1)
+_UNBOUNDED = _Expansion(MIN_SCHEMAS_FOR_A_VALUE + 1, MAX_LEVELS + 1)
 
 
 class Definitions:
+    """What is known about the definitions of one converter, shared by all the tools."""
+
     def __init__(self, converter: SchemaConverter) -> None:
         self._converter = converter
         self._summaries: dict[str, _Summary] = {}
-        self._reaches: dict[str, _Reach] = {}
-        self._sound: set[str] = set()  # each is sure to compile, as is all that it leads to
+        self._expansions: dict[str, _Expansion] = {}
+        self._known_good: set[str] = set()  # refs that will compile, as will all that they refer to
         self._patterns: set[str] = set()
         self._total_size = 0
 
-    def complete(self, schema: Schema) -> Schema | Callable[[], Schema]:
-        """Give a schema with its `$defs`, or a function that does, where that is sure to compile."""
+    def with_definitions(self, schema: Schema) -> Schema | Callable[[], Schema]:
+        """Add a schema's `$defs`. If it is sure to compile, return a function that adds them later."""
         summary = self._summarize(schema)
-        new = dict(self._walk(summary, skip=self._sound))
+        new = dict(self._walk(summary, skip=self._known_good))
         if summary.size + self._total_size > MAX_BYTES:
-            list(self._walk(summary))  # only its own definitions count towards the limit
+            list(self._walk(summary))  # raises if the definitions that it uses are too large
         build = partial(self._attach, schema, summary)
         has_few_patterns = len(self._patterns) * SMALL_PATTERN_BYTES <= PATTERN_BYTES
-        if has_few_patterns and all(map(self._is_sound, [summary, *new.values()])):
-            self._sound.update(new)
+        if has_few_patterns and all(map(self._will_compile, [summary, *new.values()])):
+            self._known_good.update(new)
             return build
         return build()
 
-    def outline(self, schema: Schema, max_bytes: int) -> Schema | None:
-        """Give a schema with its nearest `$defs`, and any value for the rest. None means it is broken."""
+    def with_nearest_definitions(self, schema: Schema, max_bytes: int) -> Schema | None:
+        """Add `$defs` up to `max_bytes`; the rest allow any value. Return None for a broken schema."""
         summary = self._summarize(schema)
         checked, size = [summary], summary.size
         definitions: dict[str, Any] = {}
@@ -75,7 +77,7 @@ class Definitions:
                 checked.append(self._summary(ref))
                 size += checked[-1].size
                 waiting += checked[-1].refs
-        if not all(map(self._is_sound, checked)):
+        if not all(map(self._will_compile, checked)):
             return None
         return schema | {"$defs": definitions} if definitions else schema
 
@@ -117,27 +119,27 @@ class Definitions:
         self._patterns |= patterns
         is_valid &= all(pattern_compiles(pattern, SMALL_PATTERN_BYTES) for pattern in patterns)
         is_valid &= not any("patternProperties" in part for part in parts)
-        joining = [part for part in parts if not _JOINS.isdisjoint(part)]
-        refs = sorted({part["$ref"] for part in joining if "$ref" in part})
-        return _Summary(refs, len(to_json(schema)), joining, is_valid)
+        combining = [part for part in parts if not _COMBINING.isdisjoint(part)]
+        refs = sorted({part["$ref"] for part in combining if "$ref" in part})
+        return _Summary(refs, len(to_json(schema)), combining, is_valid)
 
-    def _is_sound(self, summary: _Summary) -> bool:
-        reaches = map(self._reach, summary.joining)
+    def _will_compile(self, summary: _Summary) -> bool:
+        expansions = map(self._expansion, summary.combining)
         return summary.is_valid and all(
-            each.schemas <= MIN_SCHEMAS_FOR_A_VALUE and each.levels <= MAX_LEVELS for each in reaches
+            each.schemas <= MIN_SCHEMAS_FOR_A_VALUE and each.levels <= MAX_LEVELS for each in expansions
         )
 
-    def _reach(self, schema: Any, level: int = 1) -> _Reach:
-        if not isinstance(schema, dict) or _JOINS.isdisjoint(schema):
-            return _Reach(1, 1)
+    def _expansion(self, schema: Any, level: int = 1) -> _Expansion:
+        if not isinstance(schema, dict) or _COMBINING.isdisjoint(schema):
+            return _Expansion(1, 1)
         if level > MAX_LEVELS:
-            return _ENDLESS
-        reaches = [self._reach(part, level + 1) for part in under(schema, schema.keys() & FOR_ITSELF)]
+            return _UNBOUNDED
+        expansions = [self._expansion(part, level + 1) for part in under(schema, schema.keys() & FOR_ITSELF)]
         if ref := schema.get("$ref"):
-            if ref not in self._reaches:
-                self._reaches[ref] = _ENDLESS  # which is right if a loop comes back to it
-                self._reaches[ref] = self._reach(self._converter.definition(ref), level + 1)
-            reaches.append(self._reaches[ref])
-        return _Reach(
-            1 + sum(it.schemas for it in reaches), 1 + max((it.levels for it in reaches), default=0)
-        )
+            if ref not in self._expansions:
+                self._expansions[ref] = _UNBOUNDED  # what a cycle of references will find
+                self._expansions[ref] = self._expansion(self._converter.definition(ref), level + 1)
+            expansions.append(self._expansions[ref])
+        schemas = sum(each.schemas for each in expansions)
+        levels = max((each.levels for each in expansions), default=0)
+        return _Expansion(schemas + 1, levels + 1)

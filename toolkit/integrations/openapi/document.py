@@ -1,14 +1,17 @@
-"""An OpenAPI document: its version, its sections and its `$ref`s."""
+"""An OpenAPI document: reading its file, and finding its sections and the targets of its `$ref`s."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from toolkit.integrations.openapi.spec_file import read_file
+import yaml
+from yaml.composer import Composer
+
 from toolkit.schema.compile import MIN_SCHEMAS_FOR_A_VALUE
 from toolkit.schema.loading import MAX_LEVELS
 from toolkit.schema.refs import RefResolver, follow_pointer, pointer, reachable
@@ -17,6 +20,14 @@ from toolkit.schema.walk import under
 
 Fields = dict[str, Any]  # an object of the document, such as a Parameter Object
 Kind = TypeVar("Kind")
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_SCALARS = {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9]*)|0x[0-9a-fA-F]+",
+    "float": r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}
 
 
 def get(node: Mapping[str, Any], key: str, default: Kind) -> Kind:
@@ -33,7 +44,7 @@ class Document:
     """Nothing is read before it is asked for, and nothing outside the document is ever read."""
 
     def __init__(self, spec: Mapping[str, Any] | str | PathLike[str]) -> None:
-        root: Any = read_file(Path(spec)) if isinstance(spec, str | PathLike) else spec
+        root: Any = _read_file(Path(spec)) if isinstance(spec, str | PathLike) else spec
         self.root: Fields = dict(root) if isinstance(root, Mapping) else {}
         version = re.match(r"(2\.0|3\.[012])(\.|$)", str(self.root.get("openapi", self.root.get("swagger"))))
         if not version:
@@ -134,3 +145,32 @@ def types_of(schemas: Iterable[Schema]) -> set[str]:
     """Give the types that some schemas name, which have not been checked yet."""
     declared = [schema["type"] for schema in schemas if "type" in schema]
     return {name for it in declared for name in (it if isinstance(it, list) else [it]) if type(name) is str}
+
+
+def _read_file(path: Path) -> Any:
+    try:
+        data = path.read_bytes()
+        return json.loads(data) if path.suffix.lower() == ".json" else yaml.load(data, _YamlLoader)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"{str(path)!r} cannot be read as JSON or YAML: {error}") from None
+
+
+class _YamlLoader(Composer, yaml.CSafeLoader):
+    """OpenAPI's YAML is 1.2 with text keys, where PyYAML would make `no` false and `2030-01-01` a date.
+
+    The composer is the one in Python, which raises on deep nesting where the one in C would crash.
+    """
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [(_TAG + kind, re.compile(rf"(?:{form})\Z")) for kind, form in _PLAIN_SCALARS.items()]
+    }
+
+    def __init__(self, data: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, data)
+        Composer.__init__(self)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        # Each key is kept once, or merges of merges would double at each step.
+        pairs = {str(self.construct_scalar(key)): (key, value) for key, value in node.value}
+        node.value = [(yaml.ScalarNode(_TAG + "str", name), value) for name, (_, value) in pairs.items()]

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from toolkit.integrations.openapi.bodies import Body, read_content
+from toolkit.integrations.openapi.bodies import Body, FormMedia, JsonMedia, Media, read_content
 from toolkit.integrations.openapi.credentials import Credentials
 from toolkit.integrations.openapi.document import Document, Fields, get, properties_of, required_in
-from toolkit.integrations.openapi.media import FormMedia, JsonMedia, Media
 from toolkit.integrations.openapi.media_types import JSON
 from toolkit.integrations.openapi.requests import RequestTemplate
 from toolkit.integrations.openapi.schemas import SchemaConverter
@@ -37,9 +36,10 @@ class Operation:
         self.is_idempotent = self.is_read_only or self.method in ("PUT", "DELETE")
 
     def describe(self, fields: Fields) -> str:
-        told = [fields.get(key) or self.item.get(key) for key in ("summary", "description")]
-        told += ["Deprecated."] if fields.get("deprecated") is True else []
-        return "\n\n".join(dict.fromkeys(str(text).strip() for text in told if text)) or self.label
+        texts = [fields.get(key) or self.item.get(key) for key in ("summary", "description")]
+        if fields.get("deprecated") is True:
+            texts.append("Deprecated.")
+        return "\n\n".join(dict.fromkeys(str(text).strip() for text in texts if text)) or self.label
 
 
 def operations_of(path: str, item: Fields) -> Iterator[Operation]:
@@ -57,7 +57,7 @@ class ArgumentReader:
         self._document = document
         self._converter = converter
         self._credentials = credentials
-        self._shared: dict[int, tuple[Fields, Schema]] = {}  # by a parameter's id(), which it keeps in use
+        self._shared: dict[int, tuple[Fields, Schema]] = {}  # by id(); holding the fields keeps it unique
 
     def read(self, operation: Operation, fields: Fields) -> tuple[Schema, RequestTemplate]:
         """Give the schema of the tool's arguments, less its `$defs`, and the request that they become."""
@@ -73,7 +73,7 @@ class ArgumentReader:
         request = RequestTemplate(operation.method, operation.path)
         schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
         offered = list(self._offered(declared, request))
-        for key, parameter in zip(_keys(offered), offered, strict=True):
+        for key, parameter in zip(_argument_names(offered), offered, strict=True):
             self._add_parameter(key, parameter, schema, request)
         if body.get("content"):
             self._add_body(body, schema, request)
@@ -134,12 +134,9 @@ class ArgumentReader:
         """A plain object's properties stand beside the parameters. Any other body is one argument."""
         body = request.body = Body(self._document, self._converter, fields, request.method)
         best, *others = body.schemas
-        is_enough = not others or body.media.name == JSON
-        if (
-            is_enough
-            and _can_spread(best, body)
-            and properties_of(best).keys().isdisjoint(schema["properties"])
-        ):
+        needs_others = others and body.media.name != JSON
+        names_clash = not properties_of(best).keys().isdisjoint(schema["properties"])
+        if _can_flatten(best, body) and not needs_others and not names_clash:
             request.body_keys = list(properties_of(best))
             schema["properties"] |= properties_of(best)
             schema["required"] += required_in(best)
@@ -165,21 +162,24 @@ def _check_address(operation: Operation) -> None:
         raise ValueError("its path does not stay below the base URL.")
 
 
-def _keys(parameters: list[Fields]) -> list[str]:
+def _argument_names(parameters: list[Fields]) -> list[str]:
     """Give each parameter a name of its own that every provider takes, which `$top` is not."""
     uses = Counter(fields["name"] for fields in parameters)
     keys: dict[str, None] = {}
     for fields in parameters:
         name, location = fields["name"], fields["in"]
         key = name if is_parameter_name(name) else "_".join(re.findall("[A-Za-z0-9_.-]+", name))[:50]
-        key = (key or location) if uses[name] == 1 or location == "path" else f"{key}_{location}"
+        if uses[name] > 1 and location != "path":
+            key = f"{key}_{location}"
+        key = key or location
         while key in keys or (key != name and key in uses):
             key += "_"
         keys[key] = None
     return list(keys)
 
 
-def _can_spread(schema: Schema, body: Body) -> bool:
+def _can_flatten(schema: Schema, body: Body) -> bool:
+    """Say whether a body's properties can stand beside the parameters, with no rule lost."""
     properties = properties_of(schema)
     is_empty_form = isinstance(body.media, FormMedia) and "additionalProperties" in schema
     return (

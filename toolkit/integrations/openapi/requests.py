@@ -5,9 +5,8 @@ from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlencode
 
 from toolkit.errors import ToolError
-from toolkit.integrations.openapi.bodies import Body
+from toolkit.integrations.openapi.bodies import Body, JsonMedia, Media, Payload
 from toolkit.integrations.openapi.credentials import Credentials, Place
-from toolkit.integrations.openapi.media import JsonMedia, Media, Payload
 from toolkit.integrations.openapi.styles import Parameter, segments
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -42,7 +41,7 @@ class RequestTemplate:
         """Say whether the path or the client sets a header or a query parameter."""
         if location == "query" and any(unquote(pair.partition("=")[0]) == name for pair in self._fixed_query):
             return True
-        return credentials.is_clients(location, name)
+        return credentials.is_set_by_client(location, name)
 
     def build(self, client: Any, credentials: Credentials, arguments: dict[str, Any]) -> Any:
         """Return httpx's request, or raise `ToolError` for a value that cannot be sent as it is."""
@@ -54,7 +53,11 @@ class RequestTemplate:
         query = [quote(pair, safe="=%+,:/") for pair in self._fixed_query]
         for each in self.parameters:
             value = arguments.get(each.key)
-            if value is None or each.location == "path" or credentials.is_clients(each.location, each.name):
+            if (
+                value is None
+                or each.location == "path"
+                or credentials.is_set_by_client(each.location, each.name)
+            ):
                 continue
             if each.location == "header":
                 request.headers[each.name] = each.in_header(value)

@@ -19,7 +19,7 @@ _lock = fork_safe_lock()
 
 
 class Responses:
-    """Reads nothing until it is asked, and a broken response never costs an operation."""
+    """Reads nothing until it is asked, and treats a broken response as undescribed."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -45,7 +45,7 @@ class Responses:
                 if schema not in schemas:
                     schemas.append(schema)
             if any(contents):
-                return self._definitions.outline(any_of(schemas), _RETURNS_BYTES)
+                return self._definitions.with_nearest_definitions(any_of(schemas), _RETURNS_BYTES)
         return None
 
     def _result_schema(self, content: Fields) -> Schema | None:

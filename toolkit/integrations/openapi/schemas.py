@@ -15,17 +15,17 @@ from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS
 DEFS = "#/$defs/"
 TOO_DEEP = f"its schemas are nested too deeply, past the limit of {MAX_LEVELS} levels."
 SMALL_PATTERN_BYTES = 100_000
-_NOTES = ("description", "default", "examples", "deprecated")
+_ANNOTATIONS = ("description", "default", "examples", "deprecated")
 SUBSCHEMAS = {*FOR_ITSELF, *FOR_MEMBERS, "contentSchema"}
 # Any other keyword costs tokens and tells a model nothing, or makes no sense outside its document.
 _KEPT = {
-    *(*_NOTES, "type", "format", "enum", "const", "pattern", "minLength", "maxLength"),
+    *(*_ANNOTATIONS, "type", "format", "enum", "const", "pattern", "minLength", "maxLength"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
     *("required", "dependentRequired", "minProperties", "maxProperties"),
     *("contentEncoding", "contentMediaType"),
 }
-_NEED_A_LOOK = {"$ref", "allOf", "properties", "required"}  # a schema with none of these hides nothing
+_MAY_HIDE = {"$ref", "allOf", "properties", "required"}  # a schema with none of these hides nothing
 _SAME_OBJECT = {"allOf", "anyOf", "oneOf", "then", "else"}
 _FIRST_LEVEL = 3  # a tool's schema, its `properties`, and one of those
 _NONE: frozenset[str] = frozenset()
@@ -35,8 +35,8 @@ class _Source(NamedTuple):
     """What a definition is made from."""
 
     node: Any
-    hidden: frozenset[str]  # the properties that its user hides, besides those that it hides itself
-    is_base: bool  # one of its variants extends it, so it stands for its own rules and not for the variants
+    hidden: frozenset[str]  # properties that the referring schema marks as read-only or write-only
+    is_base: bool  # a subtype extends it, so it has only its own rules, without the union of its subtypes
 
 
 class SchemaConverter:
@@ -55,17 +55,19 @@ class SchemaConverter:
         self._sources: dict[str, _Source] = {}
         self._definitions: dict[str, Any] = {}
         self._faults: dict[str, str] = {}
-        self._room = MAX_BYTES  # for the schema at hand, since YAML's aliases can make a small file huge
+        self._bytes_left = MAX_BYTES  # for one schema, since YAML's aliases can make a small file huge
 
     def convert(self, node: Any) -> Schema:
         """Convert the schema of a parameter or a body, with a reference at its top written out."""
-        self._room = MAX_BYTES
+        self._bytes_left = MAX_BYTES
         schema = self._convert(node, _FIRST_LEVEL)
         for _ in range(MAX_LEVELS):
-            if not (isinstance(schema, dict) and "$ref" in schema and schema.keys() <= {"$ref", *_NOTES}):
+            if not (
+                isinstance(schema, dict) and "$ref" in schema and schema.keys() <= {"$ref", *_ANNOTATIONS}
+            ):
                 break
-            notes = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
-            schema = _as_object(self.definition(schema["$ref"])) | notes
+            annotations = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
+            schema = _as_object(self.definition(schema["$ref"])) | annotations
         return _as_object(schema)
 
     def describe(self, schema: Schema, *holders: Fields) -> Schema:
@@ -77,7 +79,7 @@ class SchemaConverter:
             if fields.get("deprecated") is True:
                 schema["deprecated"] = True
             if "example" in fields or "examples" in fields:
-                self._room = MAX_BYTES
+                self._bytes_left = MAX_BYTES
                 schema |= self._examples(fields)
         return schema
 
@@ -87,7 +89,7 @@ class SchemaConverter:
             raise ValueError(self._faults[ref])
         if ref not in self._definitions:
             node, hidden, is_base = self._sources[ref]
-            self._room = MAX_BYTES
+            self._bytes_left = MAX_BYTES
             try:
                 self._definitions[ref] = self._convert(node, _FIRST_LEVEL, hidden, node, is_base)
             except ValueError as fault:
@@ -103,28 +105,37 @@ class SchemaConverter:
         definition: Schema | None = None,
         is_base: bool = False,
     ) -> Any:
-        """`definition` is the one that this schema is, or is a part of by `allOf`."""
+        """Convert one schema.
+
+        Args:
+            given: As the document has it.
+            level: Its depth in the tool's schema.
+            hidden: The properties to leave out, because another part of the same object hides them.
+            definition: The named schema that it is, or is a part of by `allOf`.
+            is_base: Whether to ignore its discriminator.
+        """
         if not isinstance(given, dict):
-            return self._data(given)
+            return self._copy_data(given)
         if level > MAX_LEVELS:
             raise ValueError(TOO_DEEP)
         node = given
         if "nullable" in node:  # it is applied last, around all else
             node = {keyword: value for keyword, value in node.items() if keyword != "nullable"}
         node = upgrade_node(node, ref_overrides_siblings=self._document.has_old_schemas)
-        if not _NEED_A_LOOK.isdisjoint(node) and node.keys() != {"$ref"}:
+        if not _MAY_HIDE.isdisjoint(node) and node.keys() != {"$ref"}:
             hidden |= self._hidden_by(given)
         union = union_keyword(node) if "discriminator" in node else None
 
         schema: Schema = {}
         for keyword, value in node.items():
             if keyword in _KEPT:
-                schema[keyword] = self._data(value)
+                schema[keyword] = self._copy_data(value)
             elif keyword == "$ref":
-                schema[keyword] = self._reference(given, hidden, None if definition is given else definition)
+                subtype = None if definition is given else definition
+                schema[keyword] = self._reference(given, hidden, subtype)
             elif keyword in SUBSCHEMAS and keyword != union:
-                schema[keyword] = self._convert_held(keyword, value, level, hidden, definition)
-        self._spend(2 + 6 * len(schema))
+                schema[keyword] = self._convert_subschemas(keyword, value, level, hidden, definition)
+        self._count_bytes(2 + 6 * len(schema))
 
         if "discriminator" in node and not is_base:
             variants = self._families.variants(given)
@@ -138,21 +149,25 @@ class SchemaConverter:
         if self._hide == "writeOnly" and "oneOf" in schema:  # a real reply often fits several branches
             _add_union(schema, schema.pop("oneOf"))
         if given.get("nullable") is True or given.get("x-nullable") is True:
-            return or_null(schema, outside=_NOTES, type_list=True) if schema.keys() - _NOTES else schema
+            return (
+                or_null(schema, outside=_ANNOTATIONS, type_list=True)
+                if schema.keys() - _ANNOTATIONS
+                else schema
+            )
         return schema
 
-    def _convert_held(
-        self, keyword: str, held: Any, level: int, hidden: frozenset[str], definition: Schema | None
+    def _convert_subschemas(
+        self, keyword: str, value: Any, level: int, hidden: frozenset[str], definition: Schema | None
     ) -> Any:
         """Convert the schemas under a keyword."""
-        if keyword in BY_NAME and isinstance(held, dict):
-            names = [name for name in held if keyword != "properties" or str(name) not in hidden]
-            return {self._data(str(name)): self._convert(held[name], level + 2) for name in names}
+        if keyword in BY_NAME and isinstance(value, dict):
+            names = [name for name in value if keyword != "properties" or str(name) not in hidden]
+            return {self._copy_data(str(name)): self._convert(value[name], level + 2) for name in names}
         hidden = hidden if keyword in _SAME_OBJECT else _NONE
         definition = definition if keyword == "allOf" else None
-        if isinstance(held, list):
-            return [self._convert(each, level + 2, hidden, definition) for each in held]
-        return self._convert(held, level + 1, hidden)
+        if isinstance(value, list):
+            return [self._convert(each, level + 2, hidden, definition) for each in value]
+        return self._convert(value, level + 1, hidden)
 
     def _convert_variant(self, variant: Variant, level: int, hidden: frozenset[str]) -> Any:
         if variant.is_base:
@@ -164,13 +179,13 @@ class SchemaConverter:
             return schema
         return schema | rules if schema.keys().isdisjoint(rules) else {"allOf": [schema, rules]}
 
-    def _reference(self, node: Schema, hidden: frozenset[str], heir: Schema | None) -> str:
-        """Give the `$ref` of a target's definition. `heir` is the definition that extends the target."""
+    def _reference(self, node: Schema, hidden: frozenset[str], subtype: Schema | None) -> str:
+        """Give the `$ref` of a target's definition. `subtype` is the definition that extends the target."""
         target = self._document.target(node)
         is_base = False
-        if heir is not None and isinstance(target, dict) and "discriminator" in target:
-            is_base = heir is target or self._families.is_variant(heir, target)
-        if hidden:  # most users of a definition hide nothing more in it, and so share it
+        if subtype is not None and isinstance(target, dict) and "discriminator" in target:
+            is_base = subtype is target or self._families.is_variant(subtype, target)
+        if hidden:  # keep only the names that change the target, so that most references share it
             parts = self._document.all_of(target, [*_SAME_OBJECT])
             named = {str(name) for part in parts for name in (*properties_of(part), *required_in(part))}
             hidden = (hidden & named) - self._hidden_by(target)
@@ -203,28 +218,28 @@ class SchemaConverter:
                 first = self._document.resolve(next(iter(fields["examples"].values()), {}))
                 example = first.get("dataValue", first.get("value"))
             if example is not None:
-                return {"examples": [self._data(example)]}
+                return {"examples": [self._copy_data(example)]}
         return {}
 
-    def _data(self, value: Any) -> Any:
+    def _copy_data(self, value: Any) -> Any:
         """Copy a value that is no schema, as plain JSON."""
         kind = type(value)
         if kind is str:
-            self._room -= len(value)
+            self._bytes_left -= len(value)
         elif kind is list and all(type(item) is str for item in value):
-            self._spend(len(value) + sum(map(len, value)))
+            self._count_bytes(len(value) + sum(map(len, value)))
             return value.copy()
         elif kind is not int and kind is not bool:
             try:
                 value = load_object({"value": value})["value"]
             except InvalidSchema as fault:
                 raise ValueError(f"a value in its schema {fault}.") from None
-            self._spend(len(repr(value)) // 2)
+            self._count_bytes(len(repr(value)) // 2)
         return value
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+    def _count_bytes(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise ValueError(f"its schema {TOO_LARGE}.")
 
 
@@ -239,8 +254,8 @@ def _add_union(schema: Schema, branches: list[Any]) -> None:
 def _describe_foreign_pattern(schema: Schema) -> None:
     """A pattern in the dialect of the server's own language is left for the server to check."""
     pattern = schema["pattern"]
-    rooms = (SMALL_PATTERN_BYTES, PATTERN_BYTES // 5)  # the answer for the small one is needed anyway
-    if not (isinstance(pattern, str) and any(pattern_compiles(pattern, room) for room in rooms)):
+    limits = (SMALL_PATTERN_BYTES, PATTERN_BYTES // 5)  # the small one first, since that answer is cached
+    if not (isinstance(pattern, str) and any(pattern_compiles(pattern, limit) for limit in limits)):
         del schema["pattern"]
         schema["description"] = f"{schema.get('description', '')}\nIt must match {pattern}".lstrip()
 

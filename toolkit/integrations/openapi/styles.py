@@ -1,4 +1,4 @@
-"""Writes a parameter's value in its OpenAPI style, so that it stays a value."""
+"""Writes a parameter's value in its OpenAPI style, escaped so that it cannot alter the request."""
 
 import json
 import re
@@ -126,7 +126,7 @@ class Parameter(NamedTuple):
             return escape(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], exact_json(value)))
         if not isinstance(value, dict | list):
             return escape(as_text(value))
-        # A comma can be told from an escaped one. Any other delimiter is escaped itself.
+        # A comma can be texts from an escaped one. Any other delimiter is escaped itself.
         delimiter = delimiter or ("," if self.delimiter == "," else escape(self.delimiter))
         members = value.items() if isinstance(value, dict) else [[item] for item in value]
         given = [member for member in members if member[-1] is not None]
@@ -149,7 +149,8 @@ def segments(path: str) -> list[str]:
     """Split a path as the most lenient server would, which decodes it first and ignores `;` after dots."""
     for _ in range(_DECODINGS):
         path = unquote(path)
-    return [it.partition(";")[0] if it[:1] == "." else it for it in path.replace("\\", "/").split("/")]
+    parts = path.replace("\\", "/").split("/")
+    return [part.partition(";")[0] if part.startswith(".") else part for part in parts]
 
 
 def as_list(value: Any) -> list[Any]:

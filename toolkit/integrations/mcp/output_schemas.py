@@ -42,7 +42,7 @@ class StructuredOutput:
         """Read the data from the result's text, and not from its value, which no middleware has redacted."""
         if result.was_cut:
             return write_result(_as_error(result, "is too long, and was cut"), version)
-        for data in _readings(result):
+        for data in _possible_values(result):
             if self._fits(data):
                 data = {_KEY: data} if self._needs_wrapper(version) else data
                 return write_result(result, version) | {"structuredContent": data}
@@ -70,7 +70,7 @@ def structured_output(tool: Tool, version: str) -> StructuredOutput | None:
     return _outputs[tool]
 
 
-def _readings(result: ToolResult) -> list[Any]:
+def _possible_values(result: ToolResult) -> list[Any]:
     """A string is sent without quotes, so the text `12` may be either. The likelier reading comes first."""
     try:
         data = from_json(result.content, allow_inf_nan=False)

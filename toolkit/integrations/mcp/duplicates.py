@@ -15,7 +15,7 @@ _BLOCK: TypeAdapter[Block] = TypeAdapter(Block)
 _BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 _ATTACHED = "[attached]"
 _FOR_THE_USER = "[for the user alone]"
-_SHORTEST_QUOTE = 20  # anything shorter may be in a text by chance
+_SHORTEST_MATCH = 20  # anything shorter may be in a text by chance
 
 
 def is_for_model(block: Block) -> bool:
@@ -37,7 +37,7 @@ def merge(blocks: list[Block], data: Any, *, as_json: bool) -> list[Block]:
         blocks = [block for block in blocks if not _is_copy(block, data)]
     elif any(_is_copy(block, data) for block in blocks):
         return blocks
-    if masked == _FOR_THE_USER or _is_quoted(data, blocks):
+    if masked == _FOR_THE_USER or _is_within_text(data, blocks):
         return blocks
     if not as_json and any(_repeats(value, blocks) for value in _unwrappings(data)):
         return blocks
@@ -52,7 +52,7 @@ class _Mask:
         self.new_blocks: list[Block] = []  # attachments that only the data has
         self._attached = {_body(block) for block in blocks if _is_attachment(block)} - {""}
         private = [_body(block) for block in blocks if not is_for_model(block)]
-        self._private = _spellings(private) - _spellings([""])
+        self._private = _json_forms(private) - _json_forms([""])
 
     def apply(self, value: Any) -> Any:
         if self._private and canonical_json(value) in self._private:
@@ -77,7 +77,7 @@ def _is_copy(block: Block, data: Any) -> bool:
     return (
         isinstance(block, types.TextContent)
         and is_for_model(block)
-        and data in (block.text, parsed(block.text))
+        and data in (block.text, json_or_text(block.text))
     )
 
 
@@ -92,22 +92,22 @@ def _unwrappings(data: Any) -> Iterator[Any]:
 def _repeats(value: Any, blocks: list[Block]) -> bool:
     """Say whether a value is one block, or a list of the blocks, or their text joined."""
     bodies = [_body(block) for block in blocks]
-    said = _spellings([*bodies, "\n".join(bodies)]) if blocks else set()
+    known = _json_forms([*bodies, "\n".join(bodies)]) if blocks else set()
 
-    def is_said(item: Any) -> bool:
+    def is_known(item: Any) -> bool:
         block = _as_block(item)
-        return canonical_json(item) in said or bool(block and canonical_json(_body(block)) in said)
+        return canonical_json(item) in known or bool(block and canonical_json(_body(block)) in known)
 
-    if is_said(value) or _is_quoted(value, blocks):
+    if is_known(value) or _is_within_text(value, blocks):
         return True
-    return isinstance(value, list) and 0 < len(value) <= len(blocks) and all(map(is_said, value))
+    return isinstance(value, list) and 0 < len(value) <= len(blocks) and all(map(is_known, value))
 
 
-def _is_quoted(value: Any, blocks: list[Block]) -> bool:
+def _is_within_text(value: Any, blocks: list[Block]) -> bool:
     """Say whether a value stands within a longer text, such as after a heading, however it is spaced."""
-    quote = "".join((value if isinstance(value, str) else _compact(value)).split())
+    needle = "".join((value if isinstance(value, str) else _compact(value)).split())
     texts = ("".join(_body(block).split()) for block in blocks if is_for_model(block))
-    return len(quote) >= _SHORTEST_QUOTE and any(quote in text for text in texts)
+    return len(needle) >= _SHORTEST_MATCH and any(needle in text for text in texts)
 
 
 def _without_parts_of(data: Any, blocks: list[Block]) -> list[Block]:
@@ -118,7 +118,7 @@ def _without_parts_of(data: Any, blocks: list[Block]) -> list[Block]:
     return [
         block
         for block in blocks
-        if not isinstance(block, types.TextContent) or values.isdisjoint(_spellings([block.text]))
+        if not isinstance(block, types.TextContent) or values.isdisjoint(_json_forms([block.text]))
     ]
 
 
@@ -130,9 +130,9 @@ def _values_in(data: Any) -> Iterator[Any]:
             waiting += value.values() if isinstance(value, dict) else value
 
 
-def _spellings(texts: list[str]) -> set[str]:
+def _json_forms(texts: list[str]) -> set[str]:
     """Give each text as a JSON string, and as the JSON that it may hold."""
-    return {canonical_json(value) for text in texts for value in (text, parsed(text))}
+    return {canonical_json(value) for text in texts for value in (text, json_or_text(text))}
 
 
 def _is_attachment(block: Block) -> bool:
@@ -165,7 +165,7 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def parsed(text: str) -> Any:
+def json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
