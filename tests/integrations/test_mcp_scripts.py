@@ -2,6 +2,7 @@
 
 import pytest
 from mcp import Client, types
+from mcp.server.mcpserver import MCPServer
 from pydantic import BaseModel
 
 from tests.integrations.test_mcp_server import MODERN, YES, Bank, call, eras, over, talk, text
@@ -125,3 +126,32 @@ def test_a_script_gets_a_remote_tools_data_as_its_returns_says(mode):
             "run_script", {"code": "(await seat())['row'] + 1"}
         )
     assert result.content == "13"
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_script_gets_the_data_that_the_sdks_own_server_has_wrapped(count):
+    class Seat(BaseModel):
+        row: int
+
+    server = MCPServer("seats")
+
+    @server.tool()
+    def seats(count: int) -> list[Seat]:
+        return [Seat(row=row) for row in range(count)]
+
+    class Count(BaseModel):  # it only looks like a wrapper
+        result: int
+
+    @server.tool()
+    def free() -> int:
+        return count
+
+    @server.tool()
+    def taken() -> Count:
+        return Count(result=0)
+
+    with connect(Client(server)) as registry:
+        executor = ToolExecutor(scriptable(registry), approve=lambda ctx: True)
+        assert '-> list[{"row": int}]' in executor.registry["run_script"].description
+        code = "[seat['row'] for seat in await seats(await free() - await taken())]"
+        assert executor.execute("run_script", {"code": code}).value == [*range(count)]

@@ -9,7 +9,7 @@ from mcp import types
 
 from toolkit.errors import ToolError, service_error
 from toolkit.execution.serialize import JsonText
-from toolkit.integrations.mcp.duplicates import Block, is_for_model, json_or_text, merge
+from toolkit.integrations.mcp.duplicates import Block, is_copy, is_for_model, json_or_text, merge
 from toolkit.messages import File, Image
 from toolkit.schema.compile import load_and_compile
 from toolkit.schema.loading import InvalidSchema
@@ -17,7 +17,6 @@ from toolkit.schema.types import Schema
 from toolkit.schema.walk import DEFINITIONS
 
 Part = str | Image | File
-_MARKED_AS_WRAPPER = "x-fastmcp-wrap-result"
 _WRAPPER_KEYS = ("result", "content")
 
 
@@ -25,6 +24,8 @@ def read_result(result: types.CallToolResult, output_schema: Any = None) -> Part
     """Return text, or a list where there are attachments. Raise `ToolError` for an error result."""
     blocks: list[Block] = result.content
     data = _unwrapped(result.structured_content, output_schema)
+    if data is not result.structured_content:  # a copy in its wrapper is not what `tool.returns` describes
+        blocks = [block for block in blocks if not is_copy(block, result.structured_content)]
     if result.structured_content is not None:
         blocks = merge(blocks, data, as_json=_describes_text(output_schema) and not result.is_error)
     parts = [part for block in blocks if is_for_model(block) for part in _parts(block)]
@@ -91,7 +92,7 @@ def _describes_text(output_schema: Any) -> bool:
     if not (output_schema and isinstance(output_schema, dict)):
         return False
     properties = output_schema.get("properties")
-    if output_schema.get(_MARKED_AS_WRAPPER) or not (isinstance(properties, dict) and len(properties) == 1):
+    if _is_wrapper(output_schema) or not (isinstance(properties, dict) and len(properties) == 1):
         return True
     [(key, member)] = properties.items()
     holds_text = isinstance(member, dict) and member.get("type") == "string"
@@ -103,7 +104,7 @@ def text_schema(output_schema: Any) -> Schema | None:
         return None
     try:
         schema, _ = load_and_compile(output_schema)
-        if schema.get(_MARKED_AS_WRAPPER):
+        if _is_wrapper(output_schema):
             definitions = {section: schema[section] for section in DEFINITIONS if section in schema}
             schema, _ = load_and_compile(definitions | schema["properties"]["result"])
     except (InvalidSchema, KeyError, TypeError):
@@ -113,5 +114,21 @@ def text_schema(output_schema: Any) -> Schema | None:
 
 def _unwrapped(data: Any, output_schema: Any) -> Any:
     """Return the part of `structuredContent` that `text_schema` describes."""
-    is_wrapper = isinstance(output_schema, dict) and output_schema.get(_MARKED_AS_WRAPPER)
-    return data["result"] if is_wrapper and isinstance(data, dict) and data.keys() == {"result"} else data
+    is_wrapped = isinstance(data, dict) and data.keys() == {"result"} and _is_wrapper(output_schema)
+    return data["result"] if is_wrapped else data
+
+
+def _is_wrapper(output_schema: Any) -> bool:
+    """FastMCP marks its wrappers. Those of the official Python SDK are known by their shape."""
+    match output_schema:
+        case {"x-fastmcp-wrap-result": True}:
+            return True
+        case {
+            "properties": {
+                "result": {"type": "string"} | {"items": {"type": "string" | "integer" | "number"}}
+            }
+        }:
+            return False  # the SDK sends text as it is, and such a list an item a line
+        case {"required": ["result"], "properties": {"result": _, **others}}:
+            return not others
+    return False

@@ -34,8 +34,8 @@ def merge(blocks: list[Block], data: Any, *, as_json: bool) -> list[Block]:
     mask = _Mask(blocks)
     masked = mask.apply(data)
     if masked != data:  # the same data in a text block would show what the mask hides
-        blocks = [block for block in blocks if not _is_copy(block, data)]
-    elif any(_is_copy(block, data) for block in blocks):
+        blocks = [block for block in blocks if not is_copy(block, data)]
+    elif any(is_copy(block, data) for block in blocks):
         return blocks
     if masked == _FOR_THE_USER or _is_within_text(data, blocks):
         return blocks
@@ -73,7 +73,7 @@ class _Mask:
         return {key: self.apply(member) for key, member in value.items()}
 
 
-def _is_copy(block: Block, data: Any) -> bool:
+def is_copy(block: Block, data: Any) -> bool:
     return (
         isinstance(block, types.TextContent)
         and is_for_model(block)
