@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from toolkit.checking import checker, refuse
 from toolkit.define.target import location_of
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from toolkit.search import Index
     from toolkit.similarity import Embed
 
-Target = TypeVar("Target", bound=Callable[..., Any])
 _lock = fork_safe_lock()
 _LISTED_NAMES = 8
 _TEMPLATE_TOKEN = "<|"  # as in gpt-oss's "<|channel|>", which some servers leave in the name
@@ -332,7 +331,7 @@ default_registry = ToolRegistry()
 
 
 @overload
-def register_tool(
+def register_tool[Target: Callable[..., Any]](
     target: Target,
     *,
     name: str | None = None,
@@ -340,7 +339,7 @@ def register_tool(
     **options: Unpack[ToolOptions],
 ) -> Target: ...
 @overload
-def register_tool(
+def register_tool[Target: Callable[..., Any]](
     target: None = None,
     *,
     name: str | None = None,
@@ -385,7 +384,7 @@ def register_tool(
         option: value for option, value in (("name", name), ("timeout", timeout)) if value is not None
     }
 
-    def register(target: Target) -> Target:
+    def register(target: Any) -> Any:
         (default_registry if registry is None else registry).register(target, **options)
         remember(target, options)
         return target

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections.abc import Callable, Iterable
-from operator import mul
 from threading import Lock
 from typing import Any
 from weakref import finalize
@@ -77,7 +76,7 @@ class VectorTable:
         if len(lengths := self._lengths | {len(asked)}) > 1:
             raise ValueError(f"'embed' must give vectors of one length, but gave {sorted(lengths)}.")
         if self._matrix is None:
-            return [sum(map(mul, vector, asked)) for vector in self._vectors]
+            return [math.sumprod(vector, asked) for vector in self._vectors]
         return self._matrix.dot(asked).tolist()  # type: ignore[no-any-return]
 
 

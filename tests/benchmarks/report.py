@@ -36,7 +36,8 @@ def table(rows):
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
     return "\n".join(
-        f"| {' | '.join([title.ljust(first), *map(str.rjust, cells, widths)])} |" for title, *cells in lines
+        f"| {' | '.join([title.ljust(first), *map(str.rjust, cells, widths, strict=True)])} |"
+        for title, *cells in lines
     )
 
 

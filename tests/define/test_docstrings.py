@@ -4,11 +4,10 @@ import re
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, make_dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeAliasType
 
 import pytest
 from pydantic import BaseModel, Field
-from typing_extensions import TypeAliasType
 
 from tests.corpus import usable_tools
 from toolkit import ToolBase, ToolContext, ToolDefinitionError, ToolRegistry

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
@@ -30,7 +29,7 @@ class Late(BaseModel):
 
 
 def test_the_schema_is_the_same_as_without():
-    def tool(day: date, n: Annotated[int, Field(le=8)], quoted: Optional["date"] = None): ...  # noqa: UP037, UP045
+    def tool(day: date, n: Annotated[int, Field(le=8)], quoted: Optional["date"] = None): ...  # noqa: UP045
 
     properties = executor_of(tool).registry["tool"].parameters["properties"]
     schemas = [schema_of(date), schema_of(Annotated[int, Field(le=8)]), schema_of(date | None, None)]
@@ -102,7 +101,6 @@ def test_forward_references_in_classes():
     assert stop == {"day": date(2030, 1, 1), "then": {"day": date(2030, 1, 2)}}
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
 def test_lazy_annotations():
     source = "def fine(ctx: ToolContext[Nowhere], day: date) -> Nowhere: ...\ndef bad(x: list[Nowhere]): ..."
     exec(

@@ -9,11 +9,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAliasType
 
 import pytest
 from pydantic import BaseModel
-from typing_extensions import TypeAliasType
 
 from toolkit import (
     ApprovalRequired,

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import UUID
 
 import pytest
@@ -64,7 +64,7 @@ class Tree:
     kids: list["Tree"]
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
 
 
@@ -116,7 +116,7 @@ def returns(hint):
         (tuple[Point, Order], lambda: (Point(1), Order(id=1))),
         (Iterator[Point], lambda: iter([Point(1)])),
         (Iterable[int], lambda: range(2)),
-        (Generator[int, None, None], lambda: (n for n in range(2))),
+        (Generator[int], lambda: (n for n in range(2))),
         (dict[str, Iterator[int]], lambda: {"a": iter([1])}),
         (dict[str, AsyncIterator[int]], lambda: {"a": stream()}),
         (AsyncIterator[int], stream),

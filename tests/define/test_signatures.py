@@ -8,12 +8,11 @@ from datetime import date
 from itertools import count
 from pathlib import Path
 from types import MappingProxyType, ModuleType
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAliasType, TypeVar
 
 import fastapi
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, computed_field, create_model
-from typing_extensions import TypeAliasType
 
 from tests.tools import documented, echo_of, executor_of, problems_of, received, schema_of, send
 from toolkit import ToolBase, ToolContext, ToolDefinitionError, ToolExecutor, ToolRegistry, register_tool

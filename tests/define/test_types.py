@@ -72,7 +72,7 @@ class Plain(typing.TypedDict, total=False):
     n: int
 
 
-class Box(typing.TypedDict, Generic[T]):
+class Box[T](typing.TypedDict):
     item: T
 
 
@@ -265,22 +265,22 @@ def test_a_schema_that_doubles_at_each_level_is_refused():
         echo_of(model)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes typing.TypedDict from Python 3.12")
-def test_a_typed_dict_inside_a_dataclass_names_the_fix():
+def test_a_typed_dict_inside_a_dataclass():
     holder = dataclasses.make_dataclass("Holder", [("plain", Plain)])
-    with pytest.raises(ToolDefinitionError, match="typing_extensions"):
-        echo_of(tuple[holder, Plain])
+    assert schema_of(holder)["properties"]["plain"] == schema_of(Plain)
     assert holder.__annotations__["plain"] is Plain
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="the type statement is new in Python 3.12")
+type Size = Literal["s", "m"]
+type Tree = int | list[Tree]
+type Two[T] = tuple[T, T]
+
+
 def test_type_statements():
-    source = "type Size = Literal['s', 'm']\ntype Tree = int | list[Tree]\ntype Two[T] = tuple[T, T]"
-    exec(source, scope := {"Literal": Literal})
-    assert schema_of(scope["Size"]) == {"enum": ["s", "m"], "type": "string"}
-    assert received(scope["Tree"], [1, ["2"]]) == [1, [2]]
-    assert received(scope["Two"][date], ["2030-01-02"] * 2) == (DAY, DAY)
-    assert not send(scope["Size"], '"l"').ok
+    assert schema_of(Size) == {"enum": ["s", "m"], "type": "string"}
+    assert received(Tree, [1, ["2"]]) == [1, [2]]
+    assert received(Two[date], ["2030-01-02"] * 2) == (DAY, DAY)
+    assert not send(Size, '"l"').ok
 
 
 PARTS = [

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from random import Random
 from types import MappingProxyType
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 import pytest
@@ -34,7 +34,7 @@ class CheckedRecord:
     key: Private = SECRET
 
 
-class Box(BaseModel, Generic[T]):
+class Box[T](BaseModel):
     v: T
     key: Private = SECRET
 
@@ -157,7 +157,7 @@ def is_part(shown, data):
         return True
     if isinstance(shown, list) and isinstance(data, list):
         is_marked = bool(shown) and "[cut" in str(shown[-1])
-        return (is_marked or len(shown) == len(data)) and all(map(is_part, shown, data))
+        return (is_marked or len(shown) == len(data)) and all(map(is_part, shown, data, strict=False))
     if isinstance(shown, dict) and isinstance(data, dict):
         has_all_keys = shown.pop("[cut]", None) or shown.keys() == data.keys()
         return has_all_keys and all(is_part(value, data[key]) for key, value in shown.items())

@@ -60,7 +60,7 @@ def is_repair(sent, got):
         kept = all(is_repair(it, got[key]) if key in got else it in (None, "") for key, it in sent.items())
         return kept and got.keys() <= sent.keys()
     if isinstance(sent, list) and isinstance(got, list):
-        return len(sent) == len(got) and all(map(is_repair, sent, got))
+        return len(sent) == len(got) and all(map(is_repair, sent, got, strict=True))
     return exact(sent) == exact(got)
 
 

@@ -156,7 +156,7 @@ def is_listed_repair(sent, used):
         kept = all(is_listed_repair(value, used.get(key)) for key, value in sent.items())
         return kept and used.keys() <= sent.keys()
     if isinstance(sent, list) and isinstance(used, list):
-        return len(sent) == len(used) and all(map(is_listed_repair, sent, used))
+        return len(sent) == len(used) and all(map(is_listed_repair, sent, used, strict=True))
     if type(sent) is float and type(used) in (int, str):  # an integer's digits, or a Decimal's
         return Decimal(repr(sent)) == Decimal(used)
     return sent == used and isinstance(sent, bool) == isinstance(used, bool)

@@ -68,7 +68,7 @@ class Plan:
         try:
             text = to_json([given] if isinstance(given, str) else [*given])
             values = from_json(text, allow_inf_nan=False)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.refuse(name, "has choices that are not a list of JSON values")
             return None
         if len(text) > _MAX_CHOICE_BYTES:

@@ -96,7 +96,7 @@ class Calculate(ToolBase):
         except SyntaxError as error:
             hint = "Write every '*', and numbers with no spaces, commas or units."
             raise ToolError(f"The expression cannot be read: {error.msg}. {hint}") from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise ToolError("The expression is nested too deeply.") from None
         except ZeroDivisionError:
             raise ToolError("The expression divides by zero.") from None

@@ -23,6 +23,6 @@ class CurrentTime(ToolBase):
             raise ToolError(f"{timezone!r} is ambiguous. Give the zone of a place, such as America/New_York.")
         try:
             now = datetime.now(UTC if timezone == "UTC" else ZoneInfo(timezone))
-        except (KeyError, ValueError, OSError, RecursionError):
+        except KeyError, ValueError, OSError, RecursionError:
             raise ToolError("There is no such time zone. Give an IANA name, such as Europe/Paris.") from None
         return {"time": now.isoformat(timespec="seconds"), "weekday": f"{now:%A}", "timezone": timezone}

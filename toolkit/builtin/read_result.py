@@ -65,7 +65,7 @@ class ReadResult(ToolBase):
             return page.of_text(value if isinstance(value, str) else exact_json(value), steps)
         try:
             return page.of_json(value, steps)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ToolError("This part is nested too deeply. Give a longer path.") from None
 
 

@@ -296,7 +296,7 @@ def _wrap_invalid_json(call: Json) -> None:
     if isinstance(text := call.get("arguments"), str):
         try:
             json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             call["arguments"] = json.dumps({"invalid_json": text} if text.strip() else {})
 
 

@@ -65,7 +65,7 @@ _LIST_OR_CODE = ("- ", "* ", "1. ", "```", ">>>")
 
 
 def _split_lines(text: str) -> list[_Line]:
-    """Dedent as Python 3.13 does at compile time, so that every version reads the same lines."""
+    """Dedent as the compiler does, since a `__doc__` that was assigned has not been through it."""
     first, *others = text.expandtabs().rstrip().splitlines() or [""]
     if not others:
         return [(0, first.strip())]

@@ -2,9 +2,8 @@
 
 import re
 import sys
+from annotationlib import Format, get_annotations
 from typing import Any
-
-from typing_extensions import Format, get_annotations
 
 # Brackets must balance, or the words of "a (int) the size (in cm): ..." would pass for a type.
 ROUND_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"

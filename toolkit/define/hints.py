@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-import typing
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -15,14 +15,11 @@ from types import (
     MethodType,
     NoneType,
     SimpleNamespace,
-    UnionType,
-    new_class,
 )
 from typing import (
     Annotated,
     Any,
     ForwardRef,
-    Generic,
     Literal,
     TypeVar,
     Union,
@@ -30,8 +27,6 @@ from typing import (
     get_origin,
     get_type_hints,
 )
-
-import typing_extensions
 
 from toolkit.context import ToolContext
 
@@ -42,11 +37,7 @@ class UnsupportedType(TypeError):
 
 def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
     """Read a signature without failing on a name that only a type checker sees."""
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function, follow_wrapped=follow_wrapped)
+    return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
 
 
 def is_plain_function(function: Any) -> bool:
@@ -73,7 +64,7 @@ def _simple_parameters(function: Any) -> list[Parameter] | None:
         return None
     try:
         hints = function.__annotations__
-    except Exception:  # Python 3.14 evaluates them only now
+    except Exception:  # they are evaluated only now
         return None
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     positional = names[: code.co_argcount]
@@ -94,11 +85,11 @@ def outer_parts(hint: Any) -> list[Any]:
     if isinstance(hint, type):
         return [hint]
     origin = get_origin(hint)
-    if origin in (Annotated, Union, UnionType):
+    if origin in (Annotated, Union):
         return [part for each in get_args(hint) for part in outer_parts(each)]
     try:
         return outer_parts(hint.__value__) if hasattr(hint, "__value__") else [origin or hint]
-    except (NameError, RecursionError):  # a broken alias, which pydantic will name
+    except NameError, RecursionError:  # a broken alias, which pydantic will name
         return []
 
 
@@ -114,11 +105,10 @@ def map_types(hint: Any, replace: Callable[[Any], Any]) -> Any:
         return replace(hint)
     if origin is Annotated:
         return annotated(map_types(arguments[0], replace), arguments[1:])
-    new_origin: Any = origin if origin is UnionType else replace(origin)
+    new_origin: Any = origin if origin is Union else replace(origin)
     new_arguments = tuple(map_types(argument, replace) for argument in arguments)
-    if new_origin is origin and all(map(is_, new_arguments, arguments)):
+    if new_origin is origin and all(map(is_, new_arguments, arguments, strict=True)):
         return hint
-    new_origin = Union if origin is UnionType else new_origin
     return new_origin[new_arguments[0] if len(new_arguments) == 1 else new_arguments]
 
 
@@ -167,32 +157,6 @@ def substitute(hint: Any, values: dict[Any, Any]) -> Any:
         return part[tuple(values.get(each, each) for each in variables)] if variables else part
 
     return map_types(hint, replace) if values else hint
-
-
-def backport_typed_dicts(hint: Any, copies: dict[Any, Any]) -> Any:
-    """Replace each `typing.TypedDict`, which pydantic refuses on Python 3.11, by a copy that it takes."""
-
-    def replace(part: Any) -> Any:
-        if not typing.is_typeddict(part):
-            return part
-        return copies.get(part) or _backport(part, copies)
-
-    return map_types(hint, replace)
-
-
-def _backport(original: Any, copies: dict[Any, Any]) -> Any:
-    generic: Any = Generic
-    parameters = getattr(original, "__parameters__", ())
-    bases: tuple[Any, ...] = (typing_extensions.TypedDict,)
-    if parameters:
-        bases += (generic[parameters],)
-    copy = copies[original] = new_class(original.__name__, bases)  # listed first, since it may hold itself
-    for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__", "__pydantic_config__"):
-        if hasattr(original, name):
-            setattr(copy, name, getattr(original, name))
-    hints = get_type_hints(original, localns={original.__name__: original}, include_extras=True)
-    copy.__annotations__ = {name: backport_typed_dicts(hint, copies) for name, hint in hints.items()}
-    return copy
 
 
 class Namespace:

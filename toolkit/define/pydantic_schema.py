@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit, to_json
 
 from toolkit.define.docstring import join_descriptions, read_attributes
-from toolkit.define.hints import UnsupportedType, annotated, backport_typed_dicts, classes_in, map_types
+from toolkit.define.hints import UnsupportedType, annotated, classes_in, map_types
 from toolkit.schema.defaults import can_show
 from toolkit.schema.refs import REF_PREFIX
 from toolkit.schema.types import (
@@ -87,17 +87,7 @@ def generate(hint: Any, suffix: str) -> GeneratedSchema:
 def core_schema_of(hint: Any) -> Any:
     if isinstance(hint, type) and vars(hint).get("__pydantic_complete__"):
         return vars(hint)["__pydantic_core_schema__"]
-    try:
-        adapter = TypeAdapter(_with_recursive_models_first(hint))
-    except PydanticUserError as error:
-        if error.code != "typed-dict-version":
-            raise
-        copies: dict[Any, Any] = {}
-        backported = backport_typed_dicts(hint, copies)
-        if not copies:
-            reason = "in a dataclass, Python 3.11 needs TypedDict from typing_extensions"
-            raise UnsupportedType(reason) from None
-        return core_schema_of(backported)
+    adapter = TypeAdapter(_with_recursive_models_first(hint))
     adapter.rebuild()  # finishes a deferred model, or raises for a name that is not defined
     return adapter.core_schema
 

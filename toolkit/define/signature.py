@@ -165,7 +165,7 @@ class _Reader:
 
     @cached_property
     def _class_entries(self) -> dict[str, str]:
-        """Read `Args:` in the docstrings of the class and its bases, once a parameter has no entry in `run`."""
+        """Read `Args:` in the docstrings of the class and its bases, for what `run` leaves out."""
         entries: dict[str, str] = {}
         tool_class = self._target.tool_class
         for cls in tool_class.__mro__ if tool_class else ():

@@ -9,20 +9,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from toolkit.define.invoke import is_async
 from toolkit.execution.concurrency import Work, finish_at_exit, in_local_task, in_task, in_thread
-from toolkit.execution.interrupts import Abandoned, FalseCancellations, is_from_outside, replaced_by
+from toolkit.execution.interrupts import Abandoned, is_from_outside, replaced_by
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
 
-T = TypeVar("T")
-Step = Callable[["Backend"], Coroutine[Any, Any, T]]  # a piece of the logic, for either kind of backend
+type Step[T] = Callable[
+    ["Backend"], Coroutine[Any, Any, T]
+]  # a piece of the logic, for either kind of backend
 
 
-def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_now[T](coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         coroutine.send(None)
     except StopIteration as done:
@@ -42,7 +43,7 @@ class Backend(ABC):
         """Wait until the work has ended or the time is up, and say whether it has ended."""
 
     @abstractmethod
-    def run_async(self, step: Step[T]) -> Awaitable[T]:
+    def run_async[T](self, step: Step[T]) -> Awaitable[T]:
         """Run a step that may suspend."""
 
     @abstractmethod
@@ -89,7 +90,7 @@ class Backend(ABC):
             value = function(*arguments)
         return await self.run_async(lambda _: _awaited(value)) if isinstance(value, Awaitable) else value
 
-    def in_place(self, coroutine: Coroutine[Any, Any, T]) -> Awaitable[T]:
+    def in_place[T](self, coroutine: Coroutine[Any, Any, T]) -> Awaitable[T]:
         """Run a call that others may follow, in this thread or task."""
         return coroutine
 
@@ -118,7 +119,7 @@ class Blocking(Backend):
     async def wait(self, work: Work, timeout: float | None = None) -> bool:
         return work.wait(timeout)
 
-    async def run_async(self, step: Step[T]) -> T:
+    async def run_async[T](self, step: Step[T]) -> T:
         work = Work()
         await self.run_apart(step, work, None, as_task=True)
         return work.result()  # type: ignore[no-any-return]
@@ -162,20 +163,15 @@ class Awaiting(Backend):
                 timer.cancel()
         return work.done
 
-    def run_async(self, step: Step[T]) -> Awaitable[T]:
+    def run_async[T](self, step: Step[T]) -> Awaitable[T]:
         return step(self)
 
     def _start_task(self, function: Callable[[], Awaitable[Any]], work: Work) -> None:
         in_local_task(function, self.loop, work)
 
-    async def in_place(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    async def in_place[T](self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Afterwards, raise a cancellation that the tool has swallowed."""
-        if sys.version_info < (3, 13):
-            watched = FalseCancellations(coroutine)
-            value: T = await watched
-            self._earlier_cancellations += watched.count
-        else:
-            value = await coroutine
+        value = await coroutine
         if self.is_cancelled():
             raise sys.modules["asyncio"].CancelledError
         return value
@@ -197,11 +193,11 @@ BLOCKING = Blocking()
 def running_loop() -> "AbstractEventLoop | None":
     try:
         return sys.modules["asyncio"].get_running_loop()  # type: ignore[no-any-return]
-    except (KeyError, AttributeError, RuntimeError):  # asyncio is not loaded, is being loaded, or has no loop
+    except KeyError, AttributeError, RuntimeError:  # asyncio is not loaded, is being loaded, or has no loop
         return None
 
 
-async def _awaited(value: Awaitable[T]) -> T:
+async def _awaited[T](value: Awaitable[T]) -> T:
     return await value
 
 

@@ -13,7 +13,7 @@ from toolkit.execution.concurrency import Work
 from toolkit.messages import ToolEvent
 
 
-async def stream_events(calls: list[CallState], answer: Step[None]) -> AsyncGenerator[ToolEvent, None]:
+async def stream_events(calls: list[CallState], answer: Step[None]) -> AsyncGenerator[ToolEvent]:
     """Closing the iterator cancels the batch, as cancelling `aexecute_all` does."""
     backend, work = Awaiting(), Work()
     events: asyncio.Queue[ToolEvent | None] = asyncio.Queue()

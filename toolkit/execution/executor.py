@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Iterable
 from copy import copy
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from toolkit import handlers
 from toolkit.context import OnProgress
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 MAX_BATCH = 1000
-
-S = TypeVar("S", ApprovalStore, ResultStore)
 
 
 class ExecutorOptions(TypedDict, total=False):
@@ -187,7 +185,7 @@ class ToolExecutor:
         context: object = None,
         approvals: Approvals = None,
         idempotency_key: str | None = None,
-    ) -> AsyncGenerator[ToolEvent, None]:
+    ) -> AsyncGenerator[ToolEvent]:
         """As `aexecute_all`, but yield each call's start, progress and result when it happens."""
         from toolkit.execution.events import stream_events
 
@@ -249,7 +247,7 @@ def _check_hooks(approve: object, **plain: object) -> None:
             raise TypeError(f"'{name}' must be a function{', and not an async one' * (name in plain)}.")
 
 
-def _store(option: str, store: object, kind: type[S]) -> S:
+def _store[S: (ApprovalStore, ResultStore)](option: str, store: object, kind: type[S]) -> S:
     if store is None:
         return kind()
     if not isinstance(store, kind):

@@ -1,11 +1,9 @@
 """Tells an interrupt, which propagates, from a tool's own exception, which is that call's failure."""
 
 import signal
-from collections.abc import Coroutine, Generator
 from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
-from typing import Any
 
 from toolkit.define.invoke import written_function
 
@@ -43,38 +41,3 @@ def replaced_by(error: BaseException) -> BaseException | None:
 
 def _frames(error: BaseException) -> list[FrameType]:
     return [frame for frame, _ in walk_tb(error.__traceback__)]
-
-
-class FalseCancellations:
-    """Awaits a coroutine, and counts the times that it leaves its task wrongly marked as cancelled.
-
-    Before Python 3.13, a `TaskGroup` can do that when one of its tasks fails. The mark looks just like a
-    cancellation that a tool has swallowed, and only the group's private state tells the two apart.
-    """
-
-    count = 0
-
-    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self._coroutine = coroutine
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        thrown: BaseException | None = None
-        while True:
-            try:
-                awaited = self._coroutine.send(None) if thrown is None else self._coroutine.throw(thrown)
-            except StopIteration as done:
-                return done.value
-            finally:
-                self.count += thrown is not None and _was_its_groups_own(thrown)
-            try:
-                thrown = None
-                yield awaited
-            except BaseException as error:
-                thrown = error
-
-
-def _was_its_groups_own(cancellation: BaseException) -> bool:
-    catcher = cancellation.__traceback__.tb_frame if cancellation.__traceback__ else None
-    if catcher is None or catcher.f_globals.get("__name__") != "asyncio.taskgroups":
-        return False
-    return bool(catcher.f_locals["self"]._parent_cancel_requested)

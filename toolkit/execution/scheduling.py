@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from toolkit.errors import CallRefused
 from toolkit.execution.backends import Backend, running_loop
@@ -17,7 +17,6 @@ from toolkit.forks import fork_safe_lock
 PATIENCE_SECONDS = 10.0  # of a call with no timeout, where the one before it may never end
 _POLL_SECONDS = 0.5
 
-T = TypeVar("T")
 _lock = fork_safe_lock()
 _held_turns: ContextVar[tuple["Turn", ...]] = ContextVar("toolkit_held_turns", default=())
 
@@ -39,7 +38,7 @@ class Turn:
         self.is_over = True
         self.queue.remove(self)
 
-    async def hold(self, body: Callable[[], Awaitable[T]], call: CallState | None = None) -> T:
+    async def hold[T](self, body: Callable[[], Awaitable[T]], call: CallState | None = None) -> T:
         """Run `body`, which joins the queue. Leave once that has ended, and so has the call's tool."""
         held = _held_turns.get()
         try:
@@ -148,7 +147,7 @@ class SharedLimits:
             call.error = CallRefused(f"{limit}, so this call did not run. Answer with what you have.")
         call.is_reserved = False
 
-    async def run_alone(
+    async def run_alone[T](
         self, call: CallState, run: Callable[[], Awaitable[T]], backend: Backend, timeout: float | None
     ) -> T:
         """Run a sequential call after the earlier ones of any thread or loop, or refuse it after a wait."""

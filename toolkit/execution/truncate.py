@@ -105,7 +105,7 @@ def parse_container(text: str) -> list[Any] | dict[str, Any] | None:
         text = re.sub(_ESCAPE, lambda escape: "\ufffd" if escape["lone_surrogate"] else escape[0], text)
     try:
         return json.loads(text, parse_float=str.encode, parse_constant=int)  # type: ignore[no-any-return]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

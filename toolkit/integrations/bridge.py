@@ -58,7 +58,7 @@ class Bridge:
         """Return the tool that would run, which for `call_tool` is the one that it names."""
         try:
             return self.registry.resolve(call.name, call.arguments)[0]
-        except (UnknownToolError, InvalidArguments):  # the executor will tell the model
+        except UnknownToolError, InvalidArguments:  # the executor will tell the model
             return None
 
     def prepare(self, call: ToolCall, context: object = None) -> CallState:

@@ -29,7 +29,7 @@ def middleware(
     """
     tracer = trace.get_tracer("toolkit", tracer_provider=tracer_provider)
 
-    def traced(ctx: ToolContext[Any]) -> Generator[None, ToolResult, None]:
+    def traced(ctx: ToolContext[Any]) -> Generator[None, ToolResult]:
         tool = ctx.tool
         attributes = {
             "gen_ai.operation.name": "execute_tool",

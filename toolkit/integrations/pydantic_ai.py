@@ -105,5 +105,5 @@ def _as_sent(arguments: dict[str, Any]) -> Arguments:
         return str(arguments[_UNREAD])
     try:
         return exact_json(arguments)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return arguments  # the executor says what is wrong with them

@@ -103,5 +103,5 @@ def _format(name: str) -> _Format:
 def _read(module: _Format, reply: object) -> list[ToolCall] | None:
     try:
         return module.read_calls(reply)
-    except (TypeError, KeyError):  # a field that should hold a list holds something else
+    except TypeError, KeyError:  # a field that should hold a list holds something else
         return None

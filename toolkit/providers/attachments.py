@@ -162,7 +162,7 @@ def _as_utf8(data: bytes, parameters: str) -> bytes:
     charset = parameters.partition("charset=")[2].partition(";")[0].strip(' "')
     try:
         return data.decode(charset).encode() if charset else data
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return data
 
 

@@ -29,7 +29,7 @@ def is_whole_object(text: object) -> bool:
     """Stricter than the executor, which takes blank text for `{}` and repairs some mistakes."""
     try:
         return isinstance(text, str) and isinstance(from_json(text), dict)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return False
 
 

@@ -63,7 +63,7 @@ def breaking_changes(old: Schema, new: Schema, *, null_omits: bool = False) -> l
         if _has_scoped_refs(old) or _has_scoped_refs(new):
             return [BreakingChange((), "has changed, in a dialect of JSON Schema that cannot be compared")]
         return _Comparison(old, new, null_omits).compare([old], new, only_type="object")
-    except (_TooManySteps, RecursionError):
+    except _TooManySteps, RecursionError:
         return [BreakingChange((), "has changed, and is too intricate to compare")]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeVar
+from typing import Any
 
 import jsonschema_rs as rs
 
@@ -15,14 +15,13 @@ from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import Schema
 from toolkit.schema.walk import subschemas
 
-Compiled = TypeVar("Compiled")
 PATTERN_BYTES = 100_000_000  # for all the compiled patterns of one schema
 MIN_SCHEMAS_FOR_A_VALUE = 1000  # even the smallest schema may apply this many to one value
 _BACKTRACKED_CHARS = 2_000
 _BACKTRACKS = 100_000
 
 
-def compile_schema(
+def compile_schema[Compiled](
     make: Callable[..., Compiled], resolver: RefResolver, max_bytes: int | None = None
 ) -> Compiled:
     """Call one of jsonschema-rs's constructors with safe settings. `max_bytes` is for each pattern."""

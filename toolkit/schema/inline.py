@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
@@ -17,7 +17,6 @@ from toolkit.schema.walk import ANNOTATIONS, DEFINITIONS, map_subschemas, refs_i
 MAX_GROWTH = 4
 _MAX_DEPTH = 24  # of schemas within schemas; a long chain of definitions must not become one deep object
 
-Node = TypeVar("Node", bound=Hashable)
 Memo = dict[Hashable, Any]
 
 
@@ -184,7 +183,7 @@ def _as_text(schema: Any) -> bytes:
         return json.dumps(schema, default=str).encode()
 
 
-def _depth_first(
+def _depth_first[Node: Hashable](
     starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]
 ) -> tuple[list[Node], set[Node]]:
     """List a graph's nodes, each after its successors, and give the nodes at which its loops close."""

@@ -62,7 +62,7 @@ class RefResolver:
             address, fragment = _split_uri(node["$ref"], self._base_uris.get(id(node), ""))
             anchor = unquote(fragment).partition("/")[0]
             start = self._by_uri[f"{address}#{anchor}" if anchor else address]
-        except (AttributeError, LookupError):
+        except AttributeError, LookupError:
             return default
         return follow_pointer(start, fragment, default)
 
@@ -198,7 +198,7 @@ def follow_pointer(found: Any, fragment: str, default: Any = None) -> Any:
     try:
         for key in pointer_keys(unquote(fragment)):
             found = found[int(key) if isinstance(found, list) else key]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return default
     return found
 

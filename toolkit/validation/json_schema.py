@@ -108,7 +108,7 @@ class JsonSchemaValidator(ArgumentValidator):
             arguments = from_json(text, allow_inf_nan=False)
             if finder(HUGE_OR_TINY_NUMBER)(text):
                 json.loads(text, parse_float=_check_range)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return None
         if not (isinstance(arguments, dict) and self._compiled.is_valid(arguments)):
             return None

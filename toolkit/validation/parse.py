@@ -147,7 +147,7 @@ def _parse_repeated(text: str) -> Any:
             raise ValueError("There are too many values.")
         try:
             end = _DECODER.raw_decode(text, start)[1]
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             end = len(text)  # the strict parser says what is wrong
         values.append(_parse_strictly(text[start:end]))
         start = _SPACE(text, end).end()

@@ -148,7 +148,7 @@ class Repair:
             if len(self.errors) >= error_limit:
                 return items
             result.append(self.fit(item, leading[index] if index < len(leading) else rest, (*path, index)))
-        if all(map(is_, items, result)):
+        if all(map(is_, items, result, strict=True)):
             return items  # the same object, so that its trials stay cached
         if schema.get("uniqueItems") and (reason := unmet_rule(result, {"uniqueItems": True}, False)):
             self._note(result, path, reason)

@@ -144,7 +144,7 @@ def _property(parameter: ToolParameter, schema: Schema) -> Schema:
     if type(default) not in SCALARS:
         try:
             default = to_jsonable_python(default, round_trip=True)
-        except (PydanticSerializationError, ValueError):
+        except PydanticSerializationError, ValueError:
             return described
     return described | {"default": default} if can_show(default, schema) else described
 

@@ -108,7 +108,7 @@ class _Exchange:
         request = self._request
         try:
             return await request.session.elicit_form(_question(call), _NO_FIELDS, request.request_id)
-        except (MCPError, ValidationError):
+        except MCPError, ValidationError:
             return None
 
     def _record(self, token: str, reply: types.ElicitResult, ran: list[str]) -> None:

@@ -107,7 +107,7 @@ def text_schema(output_schema: Any) -> Schema | None:
         if _is_wrapper(output_schema):
             definitions = {section: schema[section] for section in DEFINITIONS if section in schema}
             schema, _ = load_and_compile(definitions | schema["properties"]["result"])
-    except (InvalidSchema, KeyError, TypeError):
+    except InvalidSchema, KeyError, TypeError:
         return None
     return schema or None
 

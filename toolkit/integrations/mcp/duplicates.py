@@ -168,5 +168,5 @@ def _compact(value: Any) -> str:
 def json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import metadata
-from typing import Any, TypeVar
+from typing import Any
 
 from anyio import CancelScope
 from mcp import MCPError, types
@@ -30,7 +30,6 @@ from toolkit.tool import Tool
 
 Request = ServerRequestContext[Any]
 ExecutorSource = ToolExecutor | Callable[[Request], ToolExecutor | Awaitable[ToolExecutor]]
-Value = TypeVar("Value")
 
 
 def create_server(
@@ -180,7 +179,7 @@ async def _execute(
         return await _cancelled_once(run())
 
 
-async def _cancelled_once(work: Coroutine[Any, Any, Value]) -> Value:
+async def _cancelled_once[Value](work: Coroutine[Any, Any, Value]) -> Value:
     """The SDK raises a cancellation again at every `await`, which would cut short a tool's `finally`."""
     task = asyncio.create_task(work)
     try:
@@ -205,7 +204,7 @@ def _takes_request(context: Any) -> bool:
         return False
     try:
         inspect.signature(context).bind(None)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

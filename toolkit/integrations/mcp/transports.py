@@ -127,7 +127,7 @@ def _server_process(transport: Any) -> Any:
     """
     try:
         return transport.gen.ag_frame.f_locals["process"]
-    except (AttributeError, KeyError):
+    except AttributeError, KeyError:
         return None
 
 

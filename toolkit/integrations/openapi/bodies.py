@@ -116,7 +116,7 @@ class TextMedia(Media):
         charset = named[1] if named else "utf-8"
         try:
             content = as_text(value).encode(charset)
-        except (UnicodeError, LookupError):
+        except UnicodeError, LookupError:
             raise ToolError(f"The body is sent as {charset}, in which this text cannot be written.") from None
         return Payload("text/plain" if "*" in self.name else self.name, {"content": content})
 

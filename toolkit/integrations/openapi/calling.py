@@ -209,7 +209,7 @@ def _decode(response: Any, body: bytes) -> str | None:
     """Return None for binary data."""
     try:
         text = body.decode(response.encoding, "replace")
-    except (LookupError, UnicodeError):  # the charset names a codec that is not for text
+    except LookupError, UnicodeError:  # the charset names a codec that is not for text
         text = body.decode(errors="replace")
     return None if "\0" in text or text.count("\ufffd") > 1 + len(text) // 10 else text
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import yaml
 from yaml.composer import Composer
@@ -19,7 +19,6 @@ from toolkit.schema.types import Schema
 from toolkit.schema.walk import under
 
 Fields = dict[str, Any]  # an object of the document, such as a Parameter Object
-Kind = TypeVar("Kind")
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_SCALARS = {
     "null": "~|null|Null|NULL|",
@@ -30,7 +29,7 @@ _PLAIN_SCALARS = {
 }
 
 
-def get(node: Mapping[str, Any], key: str, default: Kind) -> Kind:
+def get[Kind](node: Mapping[str, Any], key: str, default: Kind) -> Kind:
     """Return a field, which must have the type of its default."""
     value: Kind | None = node.get(key)
     if value is None:

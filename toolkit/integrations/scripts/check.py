@@ -120,6 +120,6 @@ def _use_of_missing_name(message: str) -> str | None:
 def _is_literal(source: str) -> bool:
     try:
         literal_eval(source)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+    except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
         return False
     return True

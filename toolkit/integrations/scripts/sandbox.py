@@ -132,7 +132,7 @@ class Sandbox:
     def _runs(self, line: str) -> bool:
         try:
             self._session.feed_run(line, skip_type_check=True)
-        except (monty.MontyRuntimeError, monty.MontySyntaxError):
+        except monty.MontyRuntimeError, monty.MontySyntaxError:
             return False
         return True
 
