@@ -368,6 +368,7 @@ def test_a_default_that_has_changed_is_asked_about_again(graph):
     executor = bank(currency="BTC")
     assert graph.resume(executor, True).pending == ["c0"]
     assert (graph.interrupts[0].value[0]["arguments"]["currency"], executor.ran) == ("BTC", [])
+    assert (graph.run(executor, None).pending, executor.ran) == (["c0"], [])  # the earlier yes is gone
     assert graph.resume(executor, True).heard == {"c0": "paid 5"}
 
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import fields
 from enum import Enum
 from inspect import Parameter
-from types import MappingProxyType, NoneType, UnionType
+from types import MappingProxyType, NoneType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeGuard, Union, get_args, get_origin
 
 from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
@@ -137,7 +137,7 @@ def _field_description(hint: Any) -> str | None:
         inner, *metadata = get_args(hint)
         texts = [each.description for each in metadata if is_field(each) and each.description]
         return texts[-1] if texts else _field_description(inner)
-    if get_origin(hint) in (Union, UnionType):
+    if get_origin(hint) is Union:
         first, *others = [each for each in get_args(hint) if each is not NoneType]
         return None if others else _field_description(first)
     return _field_description(hint.__value__) if hasattr(hint, "__value__") else None

@@ -3,7 +3,7 @@
 JSON's own types are composed here, so that tools which use no other never import `pydantic` itself.
 """
 
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from toolkit.schema.refs import RefResolver
@@ -91,7 +91,7 @@ def _compose(hint: Any, suffix: str) -> TypeSchema:
         return _array(type_schema(parts[0] if parts else Any, suffix))
     if origin is dict and (not parts or (len(parts) == 2 and parts[0] is str)):
         return _object(*[type_schema(part, suffix) for part in parts or (Any, Any)])
-    if origin is Union or origin is UnionType:
+    if origin is Union:
         others = [part for part in parts if part is not NoneType]
         if others and (len(others) == 1 or all(map(_is_scalar, others))):
             union = _union([type_schema(part, suffix) for part in others])

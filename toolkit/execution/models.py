@@ -12,7 +12,6 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass
 from functools import lru_cache, partial
-from types import UnionType
 from typing import Annotated, Any, Final, Union, get_args, get_origin
 
 from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer
@@ -232,6 +231,6 @@ def _annotations(hint: Any) -> list[Any]:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         return [*arguments[1:], *_annotations(arguments[0])]
-    if origin in (Final, Union, UnionType):
+    if origin in (Final, Union):
         return [note for argument in arguments for note in _annotations(argument)]
     return []

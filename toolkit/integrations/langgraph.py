@@ -37,6 +37,7 @@ _UNKNOWN = "Error: This call was started before, and its result is lost. It may 
 # The channels of a checkpoint's writes that are no task's output.
 _INTERRUPT = "__interrupt__"
 _RESUME = "__resume__"
+_NO_TASK = str(UUID(int=0))  # whose write a bare answer is
 _NO_OUTPUT = (_INTERRUPT, _RESUME, "__error__", "__error_source_node__")
 
 
@@ -153,6 +154,7 @@ async def _decide(
     # The whole call is compared, since a default may have changed during the pause.
     answered_calls = [each["call"] for each in answered.values()]
     if unanswered := [each for each in shown if each not in answered_calls]:
+        await checkpoint.forget_resume()
         return _Decision({}, Interrupt(unanswered, question), checkpoint.info.task_id)
     return _Decision(answered)
 
@@ -200,6 +202,14 @@ class _Checkpoint:
         """Save JSON as the resume value of a task that does not exist, which LangGraph leaves alone."""
         await self._call("put_writes", [(_RESUME, [json.dumps(value)])], str(UUID(key)))
 
+    async def forget_resume(self) -> None:
+        """LangGraph keeps the last bare answer, and `invoke(None)` would give it to the next question."""
+        if self._settings["__pregel_scratchpad"].get_null_resume(consume=False) is not None:
+            outermost = self._settings.get("checkpoint_map", {}).get("", self.info.checkpoint_id)
+            await self._call(
+                "put_writes", [(_RESUME, None)], _NO_TASK, checkpoint_ns="", checkpoint_id=outermost
+            )
+
     def take_resume(self, question: str) -> tuple[list[Shown], object]:
         """Return what an interrupt showed, and the value of `Command(resume=)` if it answers that one."""
         finished = {task for task, channel, _ in self._writes if channel not in _NO_OUTPUT}
@@ -217,7 +227,7 @@ class _Checkpoint:
         get_resume(consume=True)
         return shown, resume
 
-    async def _call(self, method: str, *arguments: object) -> Any:
+    async def _call(self, method: str, *arguments: object, **elsewhere: str) -> Any:
         """Call a method of the graph's checkpointer, or its async twin."""
         checkpointer = self._settings.get("__pregel_checkpointer")
         if not checkpointer:
@@ -226,6 +236,7 @@ class _Checkpoint:
             "thread_id": self.info.thread_id,
             "checkpoint_ns": self.info.checkpoint_ns.rpartition("|")[0],  # the graph's, without the task
             "checkpoint_id": self.info.checkpoint_id,
+            **elsewhere,
         }
         if self.backend.is_async:
             return await getattr(checkpointer, f"a{method}")({"configurable": place}, *arguments)
