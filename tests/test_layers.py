@@ -7,7 +7,7 @@ from pathlib import Path
 import toolkit
 
 LAYERS = [
-    {"base", "checking", "context", "errors", "forks", "handlers", "images", "messages", "names"},
+    {"base", "checking", "context", "errors", "handlers", "images", "locks", "messages", "names"},
     {"schema"},
     {"define"},
     {"validation"},

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from toolkit.checking import checker, refuse
 from toolkit.define.target import location_of
 from toolkit.errors import Problem, ToolDefinitionError, UnknownToolError
-from toolkit.forks import fork_safe_lock
+from toolkit.locks import fork_safe_lock
 from toolkit.messages import Arguments
 from toolkit.names import is_name
 from toolkit.providers import format_tools

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from toolkit.define.invoke import KeywordInvoker, is_async
 from toolkit.errors import ToolError
-from toolkit.forks import fork_safe_lock
+from toolkit.locks import fork_safe_lock
 from toolkit.messages import Arguments
 from toolkit.schema.walk import subschemas
 from toolkit.similarity import Embed, VectorTable, cache_of

@@ -3,11 +3,10 @@
 import math
 from array import array
 from collections.abc import Callable, Iterable
-from threading import Lock
 from typing import Any
 from weakref import finalize
 
-from toolkit.forks import after_fork
+from toolkit.locks import Lock, after_fork
 
 Embed = Callable[[list[str]], Iterable[Iterable[float]]]
 """Takes texts, and gives a vector for each."""

@@ -19,7 +19,7 @@ from jsonschema import Draft4Validator
 
 from tests.corpus import load_api
 from toolkit import ToolExecutor
-from toolkit.integrations.openapi import load
+from toolkit.integrations.openapi import SkippedOperation, load
 from toolkit.providers import FORMATS
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
@@ -56,7 +56,8 @@ def api(request):
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         with httpx.Client(base_url=f"http://127.0.0.1:{server.server_port}/base", trust_env=False) as client:
             with warnings.catch_warnings(record=True) as skipped:
-                warnings.simplefilter("always")
+                warnings.simplefilter("ignore")  # such as those of other tests' garbage
+                warnings.simplefilter("always", SkippedOperation)
                 tools = load(document, client, requires_approval=False)
             yield SimpleNamespace(
                 name=request.param,

@@ -254,7 +254,7 @@ def test_sleeping_and_computing_share_one_timeout(shop, monkeypatch):
         ("while True:\n    try: await get_order(id=1)\n    except Exception: pass", "at most 5 calls"),
         ("await asyncio.gather(*[pay(amount=n) for n in range(9)])", "at most 5 calls"),
         ("'a' * 10**10", "MemoryError"),
-        ("while True: print('a' * 10**6)", "MemoryError"),
+        ("while True: print('a' * 10**6)", "printed too much"),
         ("x = [1] * 1000\ny = [x] * 1000\n[y] * 1000", "too large"),
         ("1\n" * 50_001, "at most 100000 characters"),
         ("open(__file__).read()", "Permission"),

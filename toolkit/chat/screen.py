@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
-from threading import Event, RLock, Thread
+from threading import Event, Thread
 from time import monotonic
 from typing import Any
 
@@ -14,6 +14,7 @@ from toolkit.chat.keys import without_keys
 from toolkit.chat.markdown import SafeMarkdown, split_finished
 from toolkit.context import ToolContext
 from toolkit.errors import needs_extra
+from toolkit.locks import Lock
 from toolkit.messages import ToolResult
 
 with needs_extra("chat"):
@@ -46,7 +47,7 @@ class Screen:
         self._spinner = Spinner("dots")
         # A redraw during a print erases the printed line, so both take this lock. rich's own thread
         # would redraw without it, which is why `auto_refresh` is off.
-        self._drawing = RLock()
+        self._drawing = Lock()
         self._live = Live(
             console=self._out,
             get_renderable=self._live_view,

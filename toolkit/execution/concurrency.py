@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from toolkit.forks import after_fork, fork_safe_lock
+from toolkit.locks import after_fork, fork_safe_lock
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
-from toolkit.forks import fork_safe_lock
+from toolkit.locks import fork_safe_lock
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -113,9 +113,9 @@ class SqliteFile(Database):
         """Raise `TimeoutError` at once if another process is writing."""
         import sqlite3
 
-        if not _file_lock.acquire(timeout=wait):
-            raise TimeoutError(*self.unusable("it is locked").args)
         try:
+            if not _file_lock.acquire(timeout=wait):
+                raise TimeoutError(*self.unusable("it is locked").args)
             if self._private and not os.path.exists(self.name):
                 with suppress(OSError):  # SQLite will say why
                     Path(self.name).touch(0o600)
@@ -129,7 +129,7 @@ class SqliteFile(Database):
             is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             raise (TimeoutError if is_busy else OSError)(*self.unusable(error).args) from error
         finally:
-            _file_lock.release()
+            _file_lock.release_if_held()
 
     def _lay_out(self, connection: "Connection") -> None:
         [application] = connection.execute("PRAGMA application_id").fetchone()

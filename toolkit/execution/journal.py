@@ -5,7 +5,6 @@ holds the result. A script that waits for an approval has its state there.
 """
 
 import json
-import threading
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,6 +19,7 @@ from toolkit.execution.concurrency import finish_at_exit, in_thread
 from toolkit.execution.interrupts import Abandoned
 from toolkit.execution.serialize import as_read, is_text
 from toolkit.execution.stores import Records, ResultStore, digest, new_id
+from toolkit.locks import Lock
 from toolkit.messages import Answer, File, Image, PendingApproval, ToolCall, ToolResult
 from toolkit.validation.parse import canonical_arguments
 
@@ -133,7 +133,7 @@ class Entry:
         self._call = call
         self._is_claimed = False
         self._is_closed = False
-        self._lock = threading.Lock()  # a caller who leaves may release the claim while it is being made
+        self._lock = Lock()  # a caller who leaves may release the claim while it is being made
 
     def load(self, records: Records) -> None:
         self.held = records.get(self._name)

@@ -2,7 +2,6 @@
 
 import atexit
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 
 from toolkit.errors import needs_extra
 from toolkit.execution.database import Database, Execute
-from toolkit.forks import after_fork
+from toolkit.locks import Lock, after_fork
 
 with needs_extra("postgres"):
     import psycopg
@@ -48,7 +47,7 @@ class Postgres(Database):
         self._url = url
         self._passwords = [login.partition(":")[2], *in_query]
         self._pool: ConnectionPool | None = None
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._inherited: list[object] = []
         atexit.register(lambda: self._close(self._pool))
         after_fork(self._leave_to_parent)
@@ -69,9 +68,9 @@ class Postgres(Database):
             raise self.unusable(self._without_password(str(error))) from None
 
     def _open(self) -> ConnectionPool:
-        if not self._lock.acquire(timeout=_WAIT_SECONDS):
-            raise self.unusable("the server does not answer")
         try:
+            if not self._lock.acquire(timeout=_WAIT_SECONDS):
+                raise self.unusable("the server does not answer")
             if self._pool is None:
                 settings: Any = _DEFAULTS | conninfo_to_dict(self._url)
                 psycopg.connect(**settings).close()  # a pool would not say why it cannot connect
@@ -86,7 +85,7 @@ class Postgres(Database):
                 )
             return self._pool
         finally:
-            self._lock.release()
+            self._lock.release_if_held()
 
     def _close(self, pool: ConnectionPool | None) -> None:
         """Another thread may have replaced the pool already, and the new one must stay."""
@@ -98,7 +97,7 @@ class Postgres(Database):
 
     def _leave_to_parent(self) -> None:
         self._inherited.append(self._pool)  # closing it here would end the parent's connections
-        self._pool, self._lock = None, threading.Lock()
+        self._pool, self._lock = None, Lock()
 
     def _without_password(self, message: str) -> str:
         """Hide each part too, since libpq takes a password with @ or / in it for a host or a database."""

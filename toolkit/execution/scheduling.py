@@ -12,7 +12,7 @@ from toolkit.errors import CallRefused
 from toolkit.execution.backends import Backend, running_loop
 from toolkit.execution.call import CallState
 from toolkit.execution.concurrency import Work
-from toolkit.forks import fork_safe_lock
+from toolkit.locks import fork_safe_lock
 
 PATIENCE_SECONDS = 10.0  # of a call with no timeout, where the one before it may never end
 _POLL_SECONDS = 0.5

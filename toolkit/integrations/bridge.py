@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,6 +14,7 @@ from toolkit.execution.executor import ToolExecutor
 from toolkit.execution.pipeline import prepare
 from toolkit.execution.scheduling import CallQueue
 from toolkit.execution.stores import ApprovalStore
+from toolkit.locks import Lock
 from toolkit.messages import Answer, Deny, ToolCall, ToolResult
 from toolkit.tool import Tool
 

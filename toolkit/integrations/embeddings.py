@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from threading import Lock
 
 from toolkit.errors import needs_extra
+from toolkit.locks import Lock
 
 with needs_extra("embeddings"):
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import constants, hf_hub_download, snapshot_download
     from huggingface_hub.errors import EntryNotFoundError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -63,6 +63,8 @@ def _fetch(name: str) -> Path:
         folder = Path(snapshot_download(name, allow_patterns=_SETTINGS, local_files_only=True))
         if _weights_in(folder):
             return folder
+    # Users of a mirror set this to years, and the hub's HTTP client overflows past 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 60 * 60)
     folder = Path(snapshot_download(name, allow_patterns=_SETTINGS))
     for weights in _WEIGHTS:  # they come last, so a folder that has them is whole
         with suppress(EntryNotFoundError):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import threading
 import warnings
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -22,6 +21,7 @@ from toolkit.integrations.mcp import failures
 from toolkit.integrations.mcp.content import read_result, text_schema
 from toolkit.integrations.mcp.listing import Listing, ToolEntry
 from toolkit.integrations.mcp.sessions import Sessions
+from toolkit.locks import Lock
 from toolkit.names import fit_names
 from toolkit.registry import ToolRegistry
 from toolkit.tool import Tool, ToolOptions, make_tool, remote_tool
@@ -62,7 +62,7 @@ class Connection:
         self._opened, self._closing = Work(), Work()
         self._thread: Work | None = None
         self._loop: asyncio.AbstractEventLoop | None = None  # set while calls may start
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def __enter__(self) -> ToolRegistry:
         self._start()

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from toolkit.forks import fork_safe_lock
 from toolkit.integrations.openapi.definitions import Definitions
 from toolkit.integrations.openapi.document import Document, Fields, get
 from toolkit.integrations.openapi.media_types import JSON, essence, is_json
 from toolkit.integrations.openapi.schemas import SchemaConverter
 from toolkit.integrations.openapi.swagger import upgrade_response
 from toolkit.integrations.openapi.uploads import marks_a_file
+from toolkit.locks import fork_safe_lock
 from toolkit.schema.types import Schema, any_of
 
 _RETURNS_BYTES = 100_000  # in a large API, any resource leads to all the others

@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import StringIO
 from math import inf
 from textwrap import dedent
 from threading import Timer
@@ -19,7 +20,7 @@ with needs_extra("scripts"):
     import pydantic_monty as monty
 
 MAX_MEMORY_BYTES = 512 * 2**20
-MAX_PRINTED_BYTES = 10 * 2**20
+MAX_PRINTED_CHARS = 10_000_000
 _MAX_SLEEPS = 10_000
 _MAX_SECONDS = 1e6  # stands for no timeout
 _FENCE = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
@@ -74,7 +75,8 @@ class Sandbox:
         self._max_calls = max_calls
         self._timeout = timeout
         self._sleep = sleep
-        self._output = monty.CollectString(max(MAX_PRINTED_BYTES - len(usage.printed), 1))
+        self._printed = StringIO()
+        self._printed.write(usage.printed)
         self._session: Any = None
         self._snapshot: Any = None
         self._code = ""
@@ -82,7 +84,14 @@ class Sandbox:
 
     @property
     def printed(self) -> str:
-        return self.usage.printed + self._output.output
+        return self._printed.getvalue()
+
+    def _print(self, stream: str, text: str) -> None:
+        """The sandbox would go on after an exception from here, so a script that floods is killed."""
+        if self._printed.tell() <= MAX_PRINTED_CHARS:
+            self._printed.write(text[: MAX_PRINTED_CHARS + 1 - self._printed.tell()])
+        if self._printed.tell() > MAX_PRINTED_CHARS:
+            self._kill()
 
     @contextmanager
     def open(self, worker: Worker, code: str, stubs: str) -> Iterator[None]:
@@ -120,13 +129,13 @@ class Sandbox:
         """Check the script, and run it until it first needs something."""
         self._session.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, functions)), skip_type_check=True)
         try:
-            self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._output)
+            self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._print)
             while getattr(self._snapshot, "function_name", None) == "import_stubs":  # the check goes on
                 self._snapshot = self._snapshot.resume_auto()
         except monty.MontyTypingError as error:
             if errors := Check(self._code, functions, self._runs).real_errors(error.display()):
                 raise ScriptError("The script did not run.\n" + "\n".join(errors)) from error
-            options = {"print_callback": self._output, "skip_type_check": True}
+            options = {"print_callback": self._print, "skip_type_check": True}
             self._snapshot = self._timed(self._session.feed_start, self._code, **options)
 
     def _runs(self, line: str) -> bool:
@@ -140,7 +149,7 @@ class Sandbox:
         return b64encode(self._snapshot.dump()).decode()
 
     def load(self, dump: str) -> None:
-        self._snapshot = self._session.load_snapshot(b64decode(dump), print_callback=self._output)
+        self._snapshot = self._session.load_snapshot(b64decode(dump), print_callback=self._print)
 
     def next_requests(self) -> list[Request]:
         """Run until the script can only wait for tools. Give no requests once it has ended."""
@@ -217,6 +226,8 @@ class Sandbox:
             self.usage.seconds += monotonic() - start
             if timer:
                 timer.cancel()
+            if self._printed.tell() > MAX_PRINTED_CHARS:
+                raise ScriptError("The script printed too much: the limit is 10 MB.")
 
     def _out_of_time(self) -> ScriptError:
         return ScriptError(f"The script timed out: it may compute and sleep for {self._timeout:g} s.")

@@ -5,10 +5,9 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from threading import Lock
 
 from toolkit.errors import ToolError, needs_extra
-from toolkit.forks import after_fork
+from toolkit.locks import Lock, after_fork
 
 with needs_extra("scripts"):
     from pydantic_monty import Monty, MontyError
