@@ -188,7 +188,7 @@ def _tool_from_parts(
     name: str,
     description: str | None,
     make_validator: Callable[[], ArgumentValidator],
-    function: Callable[..., Any],
+    function: Callable[..., Any] | Invoker,
     options: ToolOptions,
     *,
     key: str | None = None,

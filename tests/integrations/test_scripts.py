@@ -305,7 +305,7 @@ def test_scripts_run_side_by_side_and_leave_few_workers(shop):
     shop.add(lambda: barrier.wait(), name="meet")
     with ThreadPoolExecutor(6) as pool:
         assert sorted(result.value for result in pool.map(shop.run, ["await meet()"] * 6)) == [*range(6)]
-    assert len(workers()) <= 2
+    assert len(workers()) <= 4  # two for scripts, and their checkers
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

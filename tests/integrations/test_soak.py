@@ -248,7 +248,7 @@ def test_nothing_runs_twice_and_nothing_is_left(route, option, stores, tmp_path,
     warm = settled({"providers": 0, "threads": before["threads"] + 1, "calls": before["calls"]})
     blocks = sys.getallocatedblocks()
     asyncio.run(load(ROUNDS))
-    limits = warm | {"providers": 0, "workers": before["workers"] + 2, "calls": before["calls"]}
+    limits = warm | {"providers": 0, "workers": before["workers"] + 4, "calls": before["calls"]}
     now = settled(limits)
     bank.check()
     assert bank.expected

@@ -23,7 +23,7 @@ class Invoker(ABC):
     needs_instance = False  # it has a class whose `__init__` needs arguments, and so cannot be called
 
     @abstractmethod
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any: ...
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any: ...
 
 
 class KeywordInvoker(Invoker):
@@ -47,7 +47,7 @@ class KeywordInvoker(Invoker):
         self._instantiate = instantiate  # `function` is a class: call `run` on a new instance
         self._positional = positional
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         function = self._function().run if self._instantiate else self._function
         if not (self.contexts or self._positional):
             return function(**arguments)
@@ -84,7 +84,7 @@ class DictInvoker(Invoker):
         leading, keywords = self._spread(None, None)
         signature.bind(*leading, **keywords)
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         value = arguments[self._key] if self._key else dict(arguments)
         if not (self.contexts or self._keyword):
             return self._function(value)

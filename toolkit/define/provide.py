@@ -90,8 +90,8 @@ class ProvidingInvoker(Invoker):
         self.needs_instance = invoker.needs_instance
         self.contexts = (*invoker.contexts, *(name for name, each in providers.items() if each._context))
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
-        return self.inner(arguments, context)
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+        return self.inner.invoke(arguments, context)
 
     async def provide(self, context: ToolContext[Any] | None, stack: AsyncExitStack) -> dict[str, Any]:
         """Give the provided arguments. Parameters with the same source share one value."""

@@ -70,7 +70,7 @@ class ScriptInvoker(Invoker):
             states.append(prepare(self.registry, state))
         return states
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         raise TypeError("Only an executor can run a script.")
 
 
@@ -100,8 +100,11 @@ def answer_all(
     executor: "ToolExecutor", calls: list[CallState], approvals: Approvals, key: str | None, backend: Backend
 ) -> Coroutine[Any, Any, None]:
     """Give each call its `result`, or raise `ApprovalRequired`."""
-    if approvals or key is not None or any(map(may_need_approval, calls)):
+    if approvals or key is not None:
         return _approve_and_run(executor, calls, approvals or {}, key, backend)
+    for call in calls:
+        if may_need_approval(call):
+            return _approve_and_run(executor, calls, {}, None, backend)
     return run_all(executor, calls, backend)
 
 

@@ -31,7 +31,7 @@ class Run:
         if type(self.invoker) is ProvidingInvoker:
             return await self._within_providers(self.invoker, backend)
         try:
-            value = self.invoker(self.arguments, self.context)
+            value = self.invoker.invoke(self.arguments, self.context)
             if backend.is_async and type(value) is CoroutineType:  # the common case, without another step
                 value = await value
             if _is_awaitable_type(type(value)):

@@ -142,7 +142,9 @@ class SharedLimits:
 
     def spend(self, call: CallState, max_calls: int | None) -> None:
         """Count a run that is about to start, or refuse the call."""
-        if not self.reserve(call, max_calls):
+        if max_calls is None and not call.is_reserved:
+            self.runs += 1  # with nothing to check first, it needs no lock
+        elif not self.reserve(call, max_calls):
             limit = f"The limit of {max_calls} tool calls has been reached"
             call.error = CallRefused(f"{limit}, so this call did not run. Answer with what you have.")
         call.is_reserved = False

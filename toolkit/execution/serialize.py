@@ -33,6 +33,7 @@ _TEXTS = (str, bytes, bytearray, Image, File)  # alone, these are not quoted
 _GENERATORS = (Iterator, AsyncIterator)
 _PLAIN_OR_TUPLE = _JSON | {str}
 _PLAIN = _PLAIN_OR_TUPLE - {tuple}
+_SCALARS = _PLAIN - {dict, list}
 # A key that may have been a number, a boolean or None, and so may equal another key once written.
 _has_converted_key = finder(r'"([-0-9][^"]*|true|false|None|null|nan|inf|NaN|Infinity)":')
 _PLACEHOLDER = r'"(stream [0-9a-f]{32})"'
@@ -100,11 +101,16 @@ def as_read(content: str, is_text: bool) -> Any:
 
 def _builtin_to_json(value: Any) -> str | None:
     """Write plain built-in data at once, without a walk in Python."""
+    level = gc.get_referents(value)  # the garbage collector lists all that is one level down
     try:
+        # It lists a dict's keys too, unless all are text.
+        if level and len(level) == len(value) and _SCALARS.issuperset(map(type, level)):
+            return _to_json(value).decode()
+        if not _PLAIN_OR_TUPLE.issuperset(map(type, level)):
+            return None
         marshal.dumps(value)  # it takes nothing else, so no row, model or generator is inside
         text = _to_json(value).decode()  # it refuses a value that holds itself
         may_repeat = _has_converted_key(text)
-        level = gc.get_referents(value)  # the garbage collector lists all that is one level down
         while level:
             if not _PLAIN.issuperset(map(type, level)):
                 if not _PLAIN_OR_TUPLE.issuperset(map(type, level)):  # such as bytes, which may be binary
@@ -131,7 +137,11 @@ class _Walk:
     def output(self, value: Any) -> Output:
         kept = value
         try:
-            if isinstance(value, _GENERATORS) and not tables.is_page(type(value)):
+            if (
+                type(value) not in _JSON
+                and isinstance(value, _GENERATORS)
+                and not tables.is_page(type(value))
+            ):
                 items = _Items(self, 0)
                 kept = items.values
                 data = self._generator(value, items)
@@ -192,7 +202,7 @@ class _Walk:
     def _dict(self, members: dict[Any, Any], depth: int) -> dict[str, Any]:
         data: dict[str, Any] = {}
         for key, item in members.items():
-            if type(item) not in _ATOMS:
+            if type(item) not in _ATOMS and not (type(item) is str and item.isascii()):
                 item = self.plain(item, depth)
             if type(key) is str and key.isascii() and key not in data:
                 data[key] = item

@@ -80,14 +80,14 @@ class CheckingInvoker(Invoker):
         self._provided = provided
         self._tool = tool
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         # The original fills in a hidden default again, unless that breaks its own schema.
         whole = {name: value for name, value in arguments.items() if name not in self._hidden}
         whole |= {name: _as_json(whole[name]) for name in self._provided}
         outcome = self._original.validate_repaired(exact_json(whole))
         if isinstance(outcome, list):
             raise self._failure(outcome)
-        return self.inner(outcome, context)
+        return self.inner.invoke(outcome, context)
 
     def _failure(self, errors: list[ArgumentError]) -> Exception:
         """The model hears only of its own arguments. No reason quotes a value."""

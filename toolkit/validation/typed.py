@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from opcode import opmap
-from traceback import walk_tb
 from typing import Any, NoReturn
 
 from pydantic_core import (
@@ -210,9 +209,11 @@ def _is_deliberate(error: BaseException) -> bool:
     """Say whether a validator raised an exception itself. One from a call inside it may quote a secret."""
     if (last := error.__traceback__) is None:
         return False
+    frames = [last.tb_frame]
     while last.tb_next:
         last = last.tb_next
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+        frames.append(last.tb_frame)
+    modules = [frame.f_globals.get("__name__", "") for frame in frames]
     own_frames = sum(not module.startswith("pydantic.") for module in modules)
     return own_frames <= 1 and last.tb_frame.f_code.co_code[last.tb_lasti] == opmap["RAISE_VARARGS"]
 

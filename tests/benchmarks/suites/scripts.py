@@ -12,8 +12,7 @@ import time
 import warnings
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from tests import corpus
 from tests.benchmarks.harness import OFFLINE, Job, name_of, require
@@ -243,19 +242,26 @@ def run_script(library, template, name, arguments, unwrap=""):
 # Speed
 
 
-def one_script(library):
-    def model():
-        for start in range(5):  # a new text each time, so that no cache can answer
+def one_script(library, *, is_first=True):
+    """pydantic-ai checks only the first script of an agent's run. toolkit checks each, and FastMCP none."""
+
+    def model(starts):
+        for start in starts:  # a new text each time, so that no cache can answer
             code = f"total = {start}\nfor n in range(100):\n    total = CALL\ntotal"
             [text] = yield [run_script(name, code, "add_250", "a=total, b=n", "['result']")]
             require(text == str(4950 + start), text)
 
     name, timings = name_of(library), []
-    CONVERSE[name](model(), [adder(number) for number in range(500)], timings=timings)
+    tools = [adder(number) for number in range(500)]
+    for starts in ([0], [1], [2], [3]) if is_first else [range(5)]:
+        CONVERSE[name](model(starts), tools, timings=timings)
     return {"s": min(timings)}
 
 
-JOBS = [Job("a script of 100 calls, over 500 tools", one_script, tuple(CONVERSE), goal=4)]
+JOBS = [
+    Job("a checked script of 100 calls, over 500 tools", one_script, tuple(CONVERSE), goal=4),
+    Job("a later script, which no peer checks", partial(one_script, is_first=False), tuple(CONVERSE)),
+]
 
 
 # Characters

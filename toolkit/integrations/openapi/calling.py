@@ -52,7 +52,7 @@ class Caller(Invoker):
         self._accept = accept
         self._is_read_only = is_read_only
 
-    def __call__(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
+    def invoke(self, arguments: dict[str, Any], context: ToolContext[Any] | None) -> Any:
         return (self._acall if self.is_async else self._call)(arguments, context or ToolContext(None))
 
     @property

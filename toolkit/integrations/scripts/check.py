@@ -4,7 +4,6 @@ It is stricter than Python, and a false alarm costs the model a round. So a comp
 code is wrong whatever the values are. The executor still validates each call.
 """
 
-import json
 import re
 from ast import literal_eval
 from collections.abc import Callable, Collection
@@ -40,9 +39,9 @@ class Check:
         self._functions = functions
         self._runs = runs
 
-    def real_errors(self, report: str) -> list[str]:
-        """Give a line for each error in the checker's JSON report."""
-        errors = filter(self._is_sure, json.loads(report))
+    def real_errors(self, complaints: list[dict[str, Any]]) -> list[str]:
+        """Give a line for each error among the checker's complaints."""
+        errors = filter(self._is_sure, complaints)
         return [_line(each) for each in islice(errors, _MAX_SHOWN)]
 
     def _is_sure(self, complaint: dict[str, Any]) -> bool:

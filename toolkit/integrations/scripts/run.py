@@ -74,13 +74,13 @@ class _Script:
         assert self._call.arguments
         code, sandbox, functions = self._call.arguments["code"], self._sandbox, self._runner.functions
         named = functions.named_in(code)  # checking against every stub of a large catalog would be slow
-        with borrow_worker() as worker, sandbox.open(worker, encodable(code), functions.stubs(named)):
+        with borrow_worker() as worker, sandbox.open(worker, encodable(code)):
             self._when_abandoned(worker.kill)
             if self._call.pause:
                 sandbox.load(self._state.dump)
                 await self._answer(self._state.futures, [*self._call.waiting])
             else:
-                sandbox.start(named)
+                sandbox.start(named, functions.stubs(named))
             while requests := sandbox.next_requests():
                 futures = [request.future for request in requests]
                 first = sandbox.usage.calls - len(requests) + 1

@@ -33,7 +33,8 @@ import json as _json
 _not_awaited = []
 async def _start(name, positional, keywords):
     _not_awaited.remove(name)
-    content, is_text = await _call(name, positional, keywords)
+    outcome = _call(name, positional, keywords)
+    content, is_text = outcome if type(outcome) is tuple else await outcome
     try:
         return content if is_text else _json.loads(content)
     except ValueError:
@@ -80,7 +81,6 @@ class Sandbox:
         self._session: Any = None
         self._snapshot: Any = None
         self._code = ""
-        self._kill: Callable[[], None] = lambda: None
 
     @property
     def printed(self) -> str:
@@ -91,16 +91,16 @@ class Sandbox:
         if self._printed.tell() <= MAX_PRINTED_CHARS:
             self._printed.write(text[: MAX_PRINTED_CHARS + 1 - self._printed.tell()])
         if self._printed.tell() > MAX_PRINTED_CHARS:
-            self._kill()
+            self._worker.kill()
 
     @contextmanager
-    def open(self, worker: Worker, code: str, stubs: str) -> Iterator[None]:
+    def open(self, worker: Worker, code: str) -> Iterator[None]:
         """Whatever goes wrong in the sandbox during the block is a `ScriptError`."""
         fenced = _FENCE.fullmatch(code)
         self._code = (
             dedent(fenced[1]) if fenced else dedent(code) if code.lstrip("\n")[:1].isspace() else code
         )
-        self._kill = worker.kill
+        self._worker = worker
         session = worker.pool.checkout(
             limits={
                 "max_feed_duration_secs": min(self._timeout, _MAX_SECONDS),
@@ -108,9 +108,6 @@ class Sandbox:
                 "max_suspensions": 2 * (self._max_calls + _MAX_SLEEPS),
             },
             os_policy={"sleep_system_max": inf},  # or a long sleep would end early in silence
-            type_check=True,
-            type_check_stubs=stubs + "import asyncio as asyncio\n" * ("asyncio" in code),
-            type_check_format="json",
         )
         try:
             with session as self._session:
@@ -124,23 +121,20 @@ class Sandbox:
         except monty.MontyError as error:
             is_slow = self.usage.seconds >= self._timeout
             raise (self._out_of_time() if is_slow else ScriptError("The sandbox crashed.")) from error
+        finally:
+            self._session = self._snapshot = None  # they hold `_print`, in a cycle that Python cannot see
 
-    def start(self, functions: list[str]) -> None:
+    def start(self, functions: list[str], stubs: str) -> None:
         """Check the script, and run it until it first needs something."""
-        self._session.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, functions)), skip_type_check=True)
-        try:
-            self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._print)
-            while getattr(self._snapshot, "function_name", None) == "import_stubs":  # the check goes on
-                self._snapshot = self._snapshot.resume_auto()
-        except monty.MontyTypingError as error:
-            if errors := Check(self._code, functions, self._runs).real_errors(error.display()):
-                raise ScriptError("The script did not run.\n" + "\n".join(errors)) from error
-            options = {"print_callback": self._print, "skip_type_check": True}
-            self._snapshot = self._timed(self._session.feed_start, self._code, **options)
+        self._session.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, functions)))
+        complaints = self._worker.checker.complaints(f"import asyncio\n{stubs}", self._code)
+        if errors := Check(self._code, functions, self._runs).real_errors(complaints):
+            raise ScriptError("The script did not run.\n" + "\n".join(errors))
+        self._snapshot = self._timed(self._session.feed_start, self._code, print_callback=self._print)
 
     def _runs(self, line: str) -> bool:
         try:
-            self._session.feed_run(line, skip_type_check=True)
+            self._session.feed_run(line)
         except monty.MontyRuntimeError, monty.MontySyntaxError:
             return False
         return True
@@ -165,6 +159,8 @@ class Sandbox:
                 self._snapshot = self._timed(snapshot.resume)  # the name is undefined
             elif snapshot.function_name == "_call":
                 requests.append(self._request(snapshot))
+                if "asyncio" not in self._code:  # nothing can run beside it, so it needs no future
+                    return requests
                 self._resume({"future": ...})
             elif snapshot.function_name == "system.async_sleep":
                 self.usage.sleeps[str(snapshot.call_id)] = snapshot.args[0]
@@ -175,18 +171,18 @@ class Sandbox:
             else:
                 self._snapshot = self._timed(snapshot.resume_auto)  # with no mount or handler, it refuses
         self.value = snapshot.output
-        listed = self._session.feed_run("f'{_not_awaited}'", skip_type_check=True)
+        listed = self._session.feed_run("f'{_not_awaited}'")
         self.not_awaited = " ".join([listed, *(each.function for each in requests)])  # tasks left behind too
         return []
 
     def answer(self, outcomes: dict[int, Any]) -> None:
         """Give each awaited call its `(content, is_text)`, or an exception to raise."""
-        self._resume(
-            {
-                future: {"exception" if isinstance(outcome, Exception) else "return_value": outcome}
-                for future, outcome in outcomes.items()
-            }
-        )
+        answers = {
+            future: {"exception" if isinstance(outcome, Exception) else "return_value": outcome}
+            for future, outcome in outcomes.items()
+        }
+        is_direct = isinstance(self._snapshot, monty.FunctionSnapshot)
+        self._resume(answers[self._snapshot.call_id] if is_direct else answers)
 
     def _request(self, snapshot: Any) -> Request:
         self.usage.calls += 1
@@ -218,7 +214,9 @@ class Sandbox:
         """The sandbox's own limit leaves out the time slept, so a script that has slept needs a timer."""
         start, timer = monotonic(), None
         if self.usage.slept > _GRACE_SECONDS:
-            timer = Timer(min(self._timeout, _MAX_SECONDS) + _GRACE_SECONDS - self.usage.seconds, self._kill)
+            timer = Timer(
+                min(self._timeout, _MAX_SECONDS) + _GRACE_SECONDS - self.usage.seconds, self._worker.kill
+            )
             timer.start()
         try:
             return function(*arguments, **options)

@@ -15,7 +15,18 @@ from toolkit.schema.walk import lists_every_key
 from toolkit.tool import Tool
 
 # What stubs and the sandbox's own code need.
-_RESERVED = {"Any", "Literal", "Mapping", "NotRequired", "Sequence", "TypedDict", "asyncio", "print"}
+_RESERVED = {
+    "Any",
+    "Literal",
+    "Mapping",
+    "NotRequired",
+    "Sequence",
+    "TypedDict",
+    "asyncio",
+    "print",
+    "tuple",
+    "type",
+}
 _RESERVED |= {"_call", "_json", "_start", "_not_awaited", "bool", "dict", "float", "int", "list", "str"}
 _MAX_DESCRIPTION_CHARS = 2_000
 
