@@ -1,6 +1,6 @@
 """The README and the docs say only what is so: their examples run, type-check and print what they show."""
 
-import importlib
+import importlib.util
 import inspect
 import json
 import os
@@ -97,7 +97,9 @@ def test_the_reference_has_every_public_name():
 def test_the_reference_has_the_true_signatures():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     modules = ["builtin", "chat", "handlers", "providers"]
-    modules += [f"integrations.{name}" for name in ("embeddings", "mcp", "openapi", "otel", "scripts")]
+    modules += [f"integrations.{name}" for name in ("mcp", "openapi", "otel", "scripts")]
+    if importlib.util.find_spec("fastembed"):
+        modules.append("integrations.embeddings")
     owners = [
         toolkit,
         toolkit.Tool,

@@ -27,6 +27,7 @@ def wait(ctx: ToolContext) -> str:
     ctx.progress("copying", 1, 4)
     while not (Path("go").exists() or ctx.cancelled):
         time.sleep(0.01)
+    time.sleep(0.3 * ctx.cancelled)  # so that the prompt is back when its end is logged
     return "copied"
 
 

@@ -145,6 +145,8 @@ def test_progress_shows_and_ctrl_c_stops_a_tool(start, calls):
     terminal.see("… wait: copying (1/4)")
     terminal.type(CTRL_C)
     terminal.ready("Stopped.")
+    if calls > 1:  # they run in threads, which go on
+        terminal.ready("Stopped.\n" + "Tool 'wait' succeeded after its caller had stopped waiting\n" * calls)
     Path("go").touch()
     terminal.type("Again\r")
     terminal.ready("Done.")

@@ -1,7 +1,7 @@
 """What the hosted APIs reject, stated apart from the code under test. Each check raises AssertionError."""
 
 import re
-from base64 import urlsafe_b64decode
+from base64 import b64decode, urlsafe_b64decode
 from graphlib import TopologicalSorter
 
 import jsonschema_rs
@@ -264,7 +264,7 @@ def _ollama(body):
     for message in body["messages"]:
         if message["role"] == "tool":
             assert waiting and waiting.pop(0) == message["tool_name"], "a result without a call"
-            assert all(urlsafe_b64decode(each).startswith(b"\x89PNG") for each in message.get("images", ()))
+            assert all(b64decode(each).startswith(b"\x89PNG") for each in message.get("images", ()))
             continue
         assert not waiting, "a call without a result"
         waiting = [call["function"]["name"] for call in message.get("tool_calls", ())]

@@ -18,6 +18,7 @@ from toolkit.locks import Lock
 from toolkit.messages import ToolResult
 
 with needs_extra("chat"):
+    from prompt_toolkit.application import Application, run_in_terminal
     from rich.console import Console, Group
     from rich.live import Live
     from rich.segment import SegmentLines
@@ -48,6 +49,7 @@ class Screen:
         # A redraw during a print erases the printed line, so both take this lock. rich's own thread
         # would redraw without it, which is why `auto_refresh` is off.
         self._drawing = Lock()
+        self.prompt: Application[str] | None = None
         self._live = Live(
             console=self._out,
             get_renderable=self._live_view,
@@ -77,7 +79,18 @@ class Screen:
 
     def for_prints(self) -> io.TextIOWrapper:
         """Return a stand-in for stdout and stderr, since tools print and log what a model gave them."""
-        return io.TextIOWrapper(_PrintsToNotes(self.note), "utf-8", "backslashreplace", line_buffering=True)
+        return io.TextIOWrapper(
+            _PrintsToNotes(self._note_above_prompt), "utf-8", "backslashreplace", line_buffering=True
+        )
+
+    def _note_above_prompt(self, text: str) -> None:
+        """A tool that was stopped may print or log while the next line is being typed."""
+        prompt = self.prompt
+        if prompt and prompt.is_running and (loop := prompt.loop):
+            with suppress(RuntimeError):  # the prompt has just ended
+                loop.call_soon_threadsafe(run_in_terminal, lambda: self.note(text), context=prompt.context)
+                return
+        self.note(text)
 
     # The model's text
 

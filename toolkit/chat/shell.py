@@ -96,6 +96,7 @@ class Shell:
             completer=WordCompleter(_COMPLETIONS, sentence=True),
             output=create_output(sys.__stderr__),
         )
+        self._screen.prompt = session.app
         self._screen.note("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
         with suppress(EOFError):
             while True:

@@ -40,8 +40,10 @@ def read_attributes(cls: type, names: Collection[str]) -> Docstring:
 
 def own_docstring(cls: type) -> str | None:
     """Return what the author wrote on this class: not a base's text, nor one that `dataclass` made up."""
-    text: str | None = vars(cls).get("__doc__")
-    made_up = text and (is_dataclass(cls) or issubclass(cls, tuple)) and text.startswith(f"{cls.__name__}(")
+    text = vars(cls).get("__doc__")
+    if not isinstance(text, str):  # on Python 3.15, what `dataclass` makes up is a descriptor
+        return None
+    made_up = (is_dataclass(cls) or issubclass(cls, tuple)) and text.startswith(f"{cls.__name__}(")
     return None if made_up else text
 
 
