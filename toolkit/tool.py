@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import MethodType
 from typing import Any, TypedDict, Unpack
 
@@ -15,6 +15,7 @@ from toolkit.define.adaptation import Adaptation, Param
 from toolkit.define.invoke import DictInvoker, Invoker
 from toolkit.define.parameter import ToolParameter
 from toolkit.define.provide import Provide
+from toolkit.define.return_hint import excludes_keys, return_hint
 from toolkit.define.signature import parse_signature
 from toolkit.define.target import location_of, read_target
 from toolkit.define.type_schema import type_schema
@@ -58,7 +59,8 @@ class Tool:
     sequential: bool = False
     read_only: bool = False
     idempotent: bool = False
-    find_returns: Callable[[], Schema | None] | None = field(default=None, repr=False)
+    find_returns: Callable[[], Schema | None] | None = field(default=None, repr=False)  # for a server's tool
+    find_return_hint: Callable[[], Any] | None = field(default=None, repr=False)  # for a function
 
     @property
     def is_safe_to_repeat(self) -> bool:
@@ -83,7 +85,17 @@ class Tool:
 
     @cached_property
     def _returns(self) -> Schema | None:
+        if self.find_return_hint:
+            from toolkit.define.returns import return_schema  # it imports pydantic
+
+            return return_schema(self.find_return_hint())
         return self.find_returns() if self.find_returns else None
+
+    @cached_property
+    def hint_with_excluded_keys(self) -> Any:
+        """The return hint, if the result's text must be filtered by it."""
+        hint = self.find_return_hint and self.find_return_hint()
+        return hint if hint and excludes_keys(hint) else None
 
     @staticmethod
     def adapt(
@@ -245,7 +257,7 @@ def make_tool(source: Any, options: dict[str, Any], adaptation: Adaptation | Non
         validator=validator,
         invoker=invoker,
         source=source,
-        find_returns=signature.returns,
+        find_return_hint=partial(return_hint, target),
         **options,
     )
 

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 from uuid import UUID
 
 import pytest
@@ -167,3 +167,48 @@ def test_it_is_worked_out_when_first_read_and_is_a_fresh_copy():
     assert not asked
     tool.returns.clear()
     assert (tool.returns, asked) == ({"type": "integer"}, [True])
+
+
+class Login(TypedDict):
+    id: int
+    password: NotRequired[Annotated[str, Field(exclude=True)]]
+    parent: NotRequired[Login]
+
+
+class Box[T](TypedDict):
+    item: T
+
+
+@dataclass
+class Holder:
+    login: Login
+    password: str = "shown"
+
+
+type Logins = list[Login] | None
+LOGIN = {"id": 1, "password": "plum", "parent": {"id": 2, "password": "plum"}, "unlisted": 0.1}
+SHOWN = {"id": 1, "parent": {"id": 2}, "unlisted": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "shown"),
+    [
+        (Login, LOGIN, SHOWN),
+        (Logins, [LOGIN], [SHOWN]),
+        (Logins, None, None),
+        (Login | str, '{"password": "text"}', {"password": "text"}),
+        (Iterator[Login], iter([LOGIN]), [SHOWN]),
+        (dict[str, tuple[Login, ...]], {"password": (LOGIN,)}, {"password": [SHOWN]}),
+        (tuple[dict, Login], ({"password": 1}, LOGIN), [{"password": 1}, SHOWN]),
+        (Box[Login], {"item": LOGIN}, {"item": SHOWN}),
+        (Holder, Holder(LOGIN), {"login": SHOWN, "password": "shown"}),
+        (list[Login | Image], [LOGIN, Image(b"", "image/png")], [SHOWN, "[image 1: image/png]"]),
+    ],
+)
+def test_a_key_that_the_hint_excludes_is_not_sent(hint, value, shown):
+    def give():
+        return value
+
+    give.__annotations__ = {"return": hint}
+    assert json.loads(executor_of(give).execute("give").content) == shown
+    assert LOGIN["password"] == "plum"

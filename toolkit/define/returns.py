@@ -1,37 +1,22 @@
 """The JSON Schema of what a function returns, as a model will read it."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Coroutine, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import suppress
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from toolkit.define.hints import Namespace, map_types, signature_of
+from toolkit.define.hints import map_types
 from toolkit.define.pydantic_schema import Generator, Inliner, core_schema_of
 from toolkit.messages import File, Image
 from toolkit.schema.types import Schema
 
 
-def return_schema(function: Any, namespace: Namespace) -> Schema | None:
-    """Give None where the hint is missing, says nothing, or has no form in JSON."""
-    with suppress(Exception):  # a hint is any expression, and no tool is refused for this one
-        signature = signature_of(function)
-        if signature.return_annotation is not signature.empty:
-            hint = _as_read(namespace.resolve(signature.return_annotation))
-            return _output_schema(map_types(hint, _refuse_attachment)) or None
+def return_schema(hint: Any) -> Schema | None:
+    """Give None where the hint says nothing, or has no form in JSON."""
+    with suppress(Exception):  # no tool is refused for this hint
+        return _output_schema(map_types(hint, _refuse_attachment)) or None
     return None
-
-
-def _as_read(hint: Any) -> Any:
-    """Give the type that is left once the value has been awaited, or a generator read."""
-    origin, arguments = get_origin(hint) or hint, get_args(hint) or (Any,)
-    if origin is Annotated or not isinstance(origin, type):
-        return hint
-    if origin in (Awaitable, Coroutine):
-        return _as_read(arguments[-1])
-    if origin.__module__ == "collections.abc" and issubclass(origin, Iterator | AsyncIterable):
-        return list[arguments[0]]  # type: ignore[valid-type]
-    return hint
 
 
 def _refuse_attachment(hint: Any) -> Any:

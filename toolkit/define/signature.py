@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from collections.abc import Callable
 from functools import cached_property, partial
 from inspect import Parameter
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
@@ -27,7 +26,7 @@ from toolkit.define.parameter import (
 from toolkit.define.provide import Provide, ProvidingInvoker, provider_problems
 from toolkit.define.target import Target
 from toolkit.errors import Problem
-from toolkit.schema.types import SCALARS, Schema
+from toolkit.schema.types import SCALARS
 
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
 _ORDINARY = SCALARS | {list, dict, type(Literal), Parameter.empty}
@@ -43,7 +42,6 @@ class Signature(NamedTuple):
     description: str
     parameters: list[ToolParameter]
     invoker: Invoker
-    returns: Callable[[], Schema | None]
     problems: list[Problem]
 
 
@@ -63,14 +61,7 @@ def parse_signature(
     if reader.providers:
         reader.problems += provider_problems(reader.providers, name, is_async=invoker.is_async)
         invoker = ProvidingInvoker(invoker, reader.providers)
-    returns = partial(_returns, target)
-    return Signature(reader.description, reader.parameters, invoker, returns, reader.problems)
-
-
-def _returns(target: Target) -> Schema | None:
-    from toolkit.define.returns import return_schema  # it imports pydantic
-
-    return return_schema(target.function, target.namespace())
+    return Signature(reader.description, reader.parameters, invoker, reader.problems)
 
 
 class _Reader:

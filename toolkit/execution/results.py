@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from toolkit import handlers
+from toolkit.define.return_hint import drop_excluded_keys
 from toolkit.errors import CallRefused, InvalidArguments, OutcomeUnknown, ToolError, UnknownToolError
 from toolkit.execution.call import CallState, log_error
-from toolkit.execution.serialize import Output, Serializer, Unserializable
-from toolkit.execution.truncate import Bookmark, clip, encodable, truncate
+from toolkit.execution.serialize import Output, Serializer, Unserializable, is_text
+from toolkit.execution.truncate import Bookmark, clip, encodable, parse_container, truncate
 from toolkit.messages import ToolResult
+from toolkit.validation.parse import exact_json
 
 if TYPE_CHECKING:
     from toolkit.execution.executor import ToolExecutor
@@ -20,9 +22,12 @@ ALREADY_RAN = "These calls have already run. Do not repeat them:"  # heads a fai
 def succeeded(call: CallState, output: Output) -> ToolResult:
     value, fault = output.value, output.fault
     if fault is None:
-        return ToolResult(
-            call.id, call.name, output.text, value, output.images, None, True, output.files, call.echo
-        )
+        text = output.text
+        hint = call.tool and call.tool.hint_with_excluded_keys
+        if hint and not is_text(value) and (data := parse_container(text)):
+            drop_excluded_keys(data, hint)
+            text = exact_json(data)
+        return ToolResult(call.id, call.name, text, value, output.images, None, True, output.files, call.echo)
     log_error("The result of tool %r cannot be sent", call.tool_name, fault)
     why = fault if isinstance(fault, Unserializable) else type(fault).__name__
     error = OutcomeUnknown(
