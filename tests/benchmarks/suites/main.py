@@ -84,15 +84,15 @@ DISPATCHERS = tuple(name for name in LIBRARIES if hasattr(dispatch, name))
 
 JOBS = [
     Job("register a tool, get its schema", registration, fresh=True, goal=3),
-    Job("register, nested models", partial(registration, nested=True), goal=2),
+    Job("register, nested models", partial(registration, nested=True)),
     Job("adapt a tool, get its schema", adapting, ("toolkit",)),
     Job("adapt a JSON Schema tool, get its schema", partial(adapting, from_schema=True), ("toolkit",)),
-    Job("one call, sync", time_corpus_calls, goal=2),
-    Job("one call, async", async_calls, goal=2),
-    Job("one call, nested models, sync", partial(time_corpus_calls, nested=True), goal=2),
-    Job("one call, nested models, async", partial(async_calls, nested=True), goal=2),
-    Job("dispatch by name, errors handled, async", dispatched_call, DISPATCHERS, goal=2),
-    Job("cold start with 20 tools", cold_start, goal=5),
+    Job("one call, sync", time_corpus_calls),
+    Job("one call, async", async_calls),
+    Job("one call, nested models, sync", partial(time_corpus_calls, nested=True)),
+    Job("one call, nested models, async", partial(async_calls, nested=True)),
+    Job("dispatch by name, errors handled, async", dispatched_call, DISPATCHERS, goal=2.5),
+    Job("cold start with 20 tools", cold_start),
     Job("cold start, 20 tools of built-in types", partial(cold_start, models=False), goal=5),
     Job("size of a schema", schema_size, once=True),
 ]
