@@ -233,6 +233,8 @@ def test_nothing_runs_twice_and_nothing_is_left(route, option, stores, tmp_path,
                 await asyncio.gather(*(request(random.Random(dice.random())) for _ in range(8)))
 
     def settled(limits):
+        # A cancellation ends a worker, so first bring the idle ones back to their full number.
+        executor.execute_all([ToolCall("run_script", {"code": "await asyncio.sleep(0.3)"})] * 2)
         deadline = time.monotonic() + 20
         while (now := census(bank)) and time.monotonic() < deadline:
             if all(now[key] <= limits[key] for key in limits):
@@ -241,8 +243,7 @@ def test_nothing_runs_twice_and_nothing_is_left(route, option, stores, tmp_path,
         return now
 
     before = census(bank)
-    # These start what lasts: two idle workers, and the loop for async tools.
-    executor.execute_all([ToolCall("run_script", {"code": "await asyncio.sleep(0.3)"})] * 2)
+    # This starts the loop for async tools, which lasts.
     executor.execute("pay_later", {"n": next(bank.numbers)})
     asyncio.run(load(1))
     warm = settled({"providers": 0, "threads": before["threads"] + 1, "calls": before["calls"]})

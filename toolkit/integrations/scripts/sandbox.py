@@ -68,6 +68,25 @@ class Usage:
     sleeps: dict[str, float] = field(default_factory=dict)  # the seconds left, by future
 
 
+class _Printer:
+    """Takes what a script prints. It refers to little, since a cycle through the sandbox is never freed."""
+
+    worker: Worker
+
+    def __init__(self, earlier: str) -> None:
+        self.text = StringIO()
+        self.text.write(earlier)
+
+    @property
+    def is_full(self) -> bool:
+        return self.text.tell() > MAX_PRINTED_CHARS
+
+    def __call__(self, stream: str, text: str) -> None:
+        self.text.write(text[: MAX_PRINTED_CHARS + 1 - self.text.tell()])
+        if self.is_full:
+            self.worker.kill()  # after an exception from here, the script would go on
+
+
 class Sandbox:
     def __init__(self, usage: Usage, max_calls: int, timeout: float, sleep: Callable[[float], None]) -> None:
         self.usage = usage
@@ -76,22 +95,14 @@ class Sandbox:
         self._max_calls = max_calls
         self._timeout = timeout
         self._sleep = sleep
-        self._printed = StringIO()
-        self._printed.write(usage.printed)
+        self._print = _Printer(usage.printed)
         self._session: Any = None
         self._snapshot: Any = None
         self._code = ""
 
     @property
     def printed(self) -> str:
-        return self._printed.getvalue()
-
-    def _print(self, stream: str, text: str) -> None:
-        """The sandbox would go on after an exception from here, so a script that floods is killed."""
-        if self._printed.tell() <= MAX_PRINTED_CHARS:
-            self._printed.write(text[: MAX_PRINTED_CHARS + 1 - self._printed.tell()])
-        if self._printed.tell() > MAX_PRINTED_CHARS:
-            self._worker.kill()
+        return self._print.text.getvalue()
 
     @contextmanager
     def open(self, worker: Worker, code: str) -> Iterator[None]:
@@ -100,7 +111,7 @@ class Sandbox:
         self._code = (
             dedent(fenced[1]) if fenced else dedent(code) if code.lstrip("\n")[:1].isspace() else code
         )
-        self._worker = worker
+        self._worker = self._print.worker = worker
         session = worker.pool.checkout(
             limits={
                 "max_feed_duration_secs": min(self._timeout, _MAX_SECONDS),
@@ -121,8 +132,6 @@ class Sandbox:
         except monty.MontyError as error:
             is_slow = self.usage.seconds >= self._timeout
             raise (self._out_of_time() if is_slow else ScriptError("The sandbox crashed.")) from error
-        finally:
-            self._session = self._snapshot = None  # they hold `_print`, in a cycle that Python cannot see
 
     def start(self, functions: list[str], stubs: str) -> None:
         """Check the script, and run it until it first needs something."""
@@ -224,7 +233,7 @@ class Sandbox:
             self.usage.seconds += monotonic() - start
             if timer:
                 timer.cancel()
-            if self._printed.tell() > MAX_PRINTED_CHARS:
+            if self._print.is_full:
                 raise ScriptError("The script printed too much: the limit is 10 MB.")
 
     def _out_of_time(self) -> ScriptError:
