@@ -165,7 +165,7 @@ async def direct(bank, executor, is_async):
                     if fate == "abandoned":
                         break
                     answers = {each.token: is_approved(each.call.arguments["n"]) for each in pause.pending}
-                    options["approvals"] = answers
+                    options["approvals"] = options["approvals"] | answers  # some may not be spent yet
                     continue
                 assert [result.call_id for result in results] == [call.id for call in calls]
                 if not rivals:
