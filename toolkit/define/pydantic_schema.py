@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 from copy import deepcopy
 from enum import Enum
-from functools import cache
 from typing import Any, NamedTuple, get_origin
-from weakref import proxy
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -43,8 +41,6 @@ _RENAMED = {
 }
 _DROPPED = ("title", "discriminator")
 _SPECIAL = {"$ref", "default", "description", *_DROPPED, *_HOLDS_ONE, *_HOLDS_LIST, *BY_NAME, *_RENAMED}
-_FIXED_KEYWORDS = "pydantic_js_updates"  # such as a field's description
-_NO_HOOKS = {_FIXED_KEYWORDS}
 _CUSTOM_METADATA = ("pydantic_js_extra", "pydantic_js_annotation_functions")
 _LENIENT_SETTINGS = ("validate_by_name", "strip_whitespace", "str_strip_whitespace", "on_error", "missing")
 _SETTINGS = {"config", "metadata", "validate_default", "validation_alias", *_LENIENT_SETTINGS}
@@ -119,21 +115,6 @@ def _as_list(hint: Any) -> Any:
     return list if Iterable in (hint, get_origin(hint)) else hint
 
 
-@cache
-def _method_for(kind: str) -> str:
-    return kind.replace("-", "_") + "_schema"
-
-
-class _Methods(dict[str, Any]):
-    """Finds a generator's method for a kind of schema on demand, since listing them all is slow."""
-
-    def __init__(self, generator: GenerateJsonSchema) -> None:
-        self._generator = proxy(generator)
-
-    def __missing__(self, kind: str) -> Any:
-        return getattr(self._generator, _method_for(kind))
-
-
 def _features_in(schema: Any) -> Iterable[str]:
     """Name the settings under which pydantic accepts something else than the JSON Schema says."""
     settings = schema.get("config", {}) | schema
@@ -167,22 +148,13 @@ class Generator(GenerateJsonSchema):
         self.key_types: list[Any] = []
         self._text_changes: dict[str, bool] = {}  # that a class's config makes to every string, keys too
 
-    def build_schema_type_to_method(self) -> Any:
-        return _Methods(self)
-
     def generate_inner(self, schema: Any) -> Schema:
-        kind = schema["type"]
-        self.features.add(kind)
+        self.features.add(schema["type"])
         if not _SETTINGS.isdisjoint(schema):
             self.features.update(_features_in(schema))
             config = schema.get("config", {})
             self._text_changes |= {name: True for name in _TEXT_CHANGES if config.get(f"str_{name}")}
-        metadata = schema.get("metadata") or {}
-        if "ref" in schema or not metadata.keys() <= _NO_HOOKS:
-            return super().generate_inner(schema)
-        # There is no hook to call and no definition to keep, which is most of the work of pydantic's method.
-        result: Schema = getattr(self, _method_for(kind))(schema)
-        return result | keywords if (keywords := metadata.get(_FIXED_KEYWORDS)) else result
+        return super().generate_inner(schema)
 
     def nullable_schema(self, schema: Any) -> Schema:
         return or_null(self.generate_inner(schema["schema"]))
