@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 from uuid import UUID
 
 import pytest
@@ -18,7 +18,6 @@ from pydantic import BaseModel, Field, PlainSerializer, SecretStr, computed_fiel
 from tests.tools import executor_of
 from toolkit import File, Image, Tool
 
-T = TypeVar("T")
 Color = Enum("Color", {"RED": "red"})
 Shown = Annotated[int, PlainSerializer(str, return_type=str)]
 

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from random import Random
 from types import MappingProxyType
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pydantic
 import pytest
@@ -16,7 +16,6 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, WrapSerializer, co
 
 from tests.tools import executor_of
 
-T = TypeVar("T")
 SECRET = "plum"
 Private = Annotated[str, Field(exclude=True)]
 Row = namedtuple("Row", "v")

@@ -22,6 +22,7 @@ from toolkit.execution.truncate import (
     shortened_json,
     size_up_to,
 )
+from toolkit.schema.refs import pointer_keys
 from toolkit.schema.types import Path
 from toolkit.validation.parse import exact_json
 
@@ -70,7 +71,7 @@ class ReadResult(ToolBase):
 
 
 def _follow(value: Any, pointer: str) -> tuple[Any, Path]:
-    keys = [key.replace("~1", "/").replace("~0", "~") for key in pointer.removeprefix("/").split("/")]
+    keys = pointer_keys("/" + pointer.removeprefix("/"))
     if keys == [""] and not (pointer and isinstance(value, dict) and "" in value):
         return value, ()
     for key in keys:

@@ -13,7 +13,7 @@ from toolkit.execution.call import CallState
 from toolkit.execution.stores import Unspent, digest, new_id
 from toolkit.messages import Answer, Approve, Deny, PendingApproval, ToolCall
 from toolkit.schema.defaults import fill_defaults
-from toolkit.schema.walk import subschemas
+from toolkit.schema.walk import properties_in, subschemas
 from toolkit.validation.parse import canonical_arguments, exact_json, parse_object
 
 if TYPE_CHECKING:
@@ -121,10 +121,9 @@ def _without_secrets(call: CallState) -> str:
     assert call.tool
     arguments, resolver = parse_object(call.text), call.tool.validator.resolver
     for _, holder, schemas in resolver.objects_in(arguments, resolver.possible_for):
-        for schema in schemas:
-            for key, declared in schema.get("properties", {}).items():
-                if key in holder and any(part.get("writeOnly") for part in subschemas(declared)):
-                    holder[key] = "**********"
+        for key, declared in properties_in(schemas):
+            if key in holder and any(part.get("writeOnly") for part in subschemas(declared)):
+                holder[key] = "**********"
     return exact_json(arguments)
 
 

@@ -18,9 +18,8 @@ from toolkit.execution.interrupts import Abandoned, is_from_outside, replaced_by
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
 
-type Step[T] = Callable[
-    ["Backend"], Coroutine[Any, Any, T]
-]  # a piece of the logic, for either kind of backend
+# A piece of the logic, for either kind of backend.
+type Step[T] = Callable[[Backend], Coroutine[Any, Any, T]]
 
 
 def run_now[T](coroutine: Coroutine[Any, Any, T]) -> T:

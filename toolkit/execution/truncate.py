@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from toolkit.schema.refs import json_pointer
 from toolkit.schema.types import Path
 from toolkit.validation.parse import exact_json
 
@@ -28,7 +29,7 @@ class Bookmark(NamedTuple):
     handle: str
 
     def at(self, path: Path, offset: int, is_filtered: bool = False) -> str:
-        pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+        pointer = json_pointer(path)
         place = f"path={pointer} " if pointer else ""
         same = "the same contains and " if is_filtered else ""
         return f"; call {self.reader} with {same}{place}handle={self.handle} offset={offset}"

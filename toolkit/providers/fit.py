@@ -83,9 +83,8 @@ class _Fitter:
 
     def run(self) -> Json:
         fitted = self.fit_root()
-        if (
-            self.rules_left_out and self.definitions
-        ):  # only now is it known that a `$ref` may have been loosened
+        # Only now is it known that a `$ref` may have been loosened.
+        if self.rules_left_out and self.definitions:
             self.definitions_are_looser = True
             fitted = self.fit_root()
         return fitted

@@ -78,7 +78,7 @@ def _list_operations(document: Document) -> list[Operation]:
 
 
 def _tool_names(operations: list[Operation], prefix: str) -> list[str]:
-    """Operations that share an id are texts apart by their method and path."""
+    """Operations that share an id are told apart by their method and path."""
     uses = Counter(each.id for each in operations)
     names = [each.id if uses[each.id] == 1 else f"{each.id}_{each.route}" for each in operations]
     return fit_names([prefix + name for name in names])

@@ -9,7 +9,7 @@ from toolkit.integrations.openapi.document import Document, Fields, properties_o
 from toolkit.schema.compile import PATTERN_BYTES, pattern_compiles
 from toolkit.schema.drafts import upgrade_node
 from toolkit.schema.loading import MAX_BYTES, MAX_LEVELS, TOO_LARGE, InvalidSchema, load_object
-from toolkit.schema.types import Schema, or_null
+from toolkit.schema.types import Schema, or_null, without
 from toolkit.schema.walk import BY_NAME, FOR_ITSELF, FOR_MEMBERS
 
 DEFS = "#/$defs/"
@@ -66,7 +66,7 @@ class SchemaConverter:
                 isinstance(schema, dict) and "$ref" in schema and schema.keys() <= {"$ref", *_ANNOTATIONS}
             ):
                 break
-            annotations = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
+            annotations = without(schema, {"$ref"})
             schema = _as_object(self.definition(schema["$ref"])) | annotations
         return _as_object(schema)
 

@@ -126,7 +126,7 @@ class Parameter(NamedTuple):
             return escape(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], exact_json(value)))
         if not isinstance(value, dict | list):
             return escape(as_text(value))
-        # A comma can be texts from an escaped one. Any other delimiter is escaped itself.
+        # A comma can be told from an escaped one. Any other delimiter is escaped itself.
         delimiter = delimiter or ("," if self.delimiter == "," else escape(self.delimiter))
         members = value.items() if isinstance(value, dict) else [[item] for item in value]
         given = [member for member in members if member[-1] is not None]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from toolkit.schema.refs import RefResolver
 from toolkit.schema.types import ALL_TYPES, Schema, any_of
-from toolkit.schema.walk import UNIONS, item_schemas, lists_every_key, under
+from toolkit.schema.walk import UNIONS, item_schemas, lists_every_key, properties_in, required_by, under
 
 _SCALARS = {"string": "str", "number": "float", "integer": "int", "boolean": "bool", "null": "None"}
 _LIMITS = ["format", "pattern", "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"]
@@ -29,13 +29,11 @@ class Field(NamedTuple):
 
 def fields_of(resolver: RefResolver, schema: Any) -> dict[str, Field]:
     """List an object's fields, with those of every branch of a union."""
-    certain = resolver.certain_for(schema)
-    required = {key for part in certain for key in part.get("required", ())}
+    required = set(required_by(resolver.certain_for(schema)))
     declared: dict[str, list[Any]] = {}
-    for part in resolver.possible_for(schema):
-        for key, member in part.get("properties", {}).items():
-            if member is not False:
-                declared.setdefault(key, []).append(member)
+    for key, member in properties_in(resolver.possible_for(schema)):
+        if member is not False:
+            declared.setdefault(key, []).append(member)
     fields = {key: Field(any_of(members), key in required) for key, members in declared.items()}
     return fields | {key: Field(True, True) for key in sorted(required - fields.keys())}
 

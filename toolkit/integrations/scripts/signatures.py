@@ -16,18 +16,10 @@ from toolkit.tool import Tool
 
 # What stubs and the sandbox's own code need.
 _RESERVED = {
-    "Any",
-    "Literal",
-    "Mapping",
-    "NotRequired",
-    "Sequence",
-    "TypedDict",
-    "asyncio",
-    "print",
-    "tuple",
-    "type",
+    *("Any", "Literal", "Mapping", "NotRequired", "Sequence", "TypedDict"),
+    *("asyncio", "print", "bool", "dict", "float", "int", "list", "str", "tuple", "type"),
+    *("_call", "_json", "_start", "_not_awaited"),
 }
-_RESERVED |= {"_call", "_json", "_start", "_not_awaited", "bool", "dict", "float", "int", "list", "str"}
 _MAX_DESCRIPTION_CHARS = 2_000
 
 

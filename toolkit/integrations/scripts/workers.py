@@ -47,10 +47,10 @@ class Checker:
             report = self._report(before + code)
         except MontyCrashedError:  # its process may have been killed while it was idle
             report = self._report(before + code)
-        found = json.loads(report)
+        found, lines_before = json.loads(report), before.count("\n")
         for each in found:
             for place in (each["location"], each["end_location"]):
-                place["row"] -= before.count("\n")
+                place["row"] -= lines_before
         return [each for each in found if each["location"]["row"] > 0]
 
     def _report(self, source: str) -> str:
